@@ -42,7 +42,7 @@ def main(conf: Path, scratch: Path) -> None:
         function = ok(driver.cuModuleGetFunction(ok(driver.cuModuleLoadData(build.image)), b"matmul"))
         (step,) = problem.steps(configuration)
         assert isinstance(step, Launch)
-        arguments = [a.data if isinstance(a, Scalar) else word(pointers[a]) for a in step.arguments]
+        arguments = [a.data if isinstance(a, Scalar) else word(pointers[str(a)]) for a in step.arguments]
         launch = BoundLaunch(function, stream, arguments, step.grid, step.block)
         for count, event in [(WARMUP, start), (ITERS, stop)]:
             for _ in range(count):

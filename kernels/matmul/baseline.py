@@ -10,6 +10,12 @@ from nvmath.bindings import cublas
 
 WORKSPACE_BYTES = 32 << 20  # The size that NVIDIA recommends for Hopper.
 ONE, ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
+OPERATIONS = {False: cublas.Operation.N, True: cublas.Operation.T}
+TYPES = {
+    "float16": CudaDataType.CUDA_R_16F,
+    "bfloat16": CudaDataType.CUDA_R_16BF,
+    "float32": CudaDataType.CUDA_R_32F,
+}
 
 
 @cache
@@ -23,17 +29,20 @@ def _handle(stream: int) -> int:
     return handle
 
 
-def cuBLAS(stream: int, c: int, a: int, b: int, m: int, n: int, k: int) -> Callable[[], None]:
+def cuBLAS(
+    stream: int, c: int, a: int, b: int, m: int, n: int, k: int,
+    INPUT: str = "float16", OUTPUT: str = "float32", TRANSPOSE_A: bool = False, TRANSPOSE_B: bool = False,
+) -> Callable[[], None]:  # fmt: skip
     handle = _handle(stream)
-    half, single, plain = CudaDataType.CUDA_R_16F, CudaDataType.CUDA_R_32F, cublas.Operation.N
     compute, algorithm = cublas.ComputeType.COMPUTE_32F, cublas.GemmAlgo.DEFAULT
+    a_row, b_row = m if TRANSPOSE_A else k, k if TRANSPOSE_B else n
 
     def launch() -> None:
         # cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'.
         cublas.gemm_ex(
-            handle, plain, plain, n, m, k,
-            ONE.ctypes.data, b, half, n, a, half, k,
-            ZERO.ctypes.data, c, single, n, compute, algorithm,
+            handle, OPERATIONS[TRANSPOSE_B], OPERATIONS[TRANSPOSE_A], n, m, k,
+            ONE.ctypes.data, b, TYPES[INPUT], b_row, a, TYPES[INPUT], a_row,
+            ZERO.ctypes.data, c, TYPES[OUTPUT], n, compute, algorithm,
         )  # fmt: skip
 
     return launch

@@ -1,10 +1,19 @@
-# C = A * B: FP16 in, FP32 accumulated and out, row-major.
+# C = A * B with FP32 sums, row-major. docs/matmul.md describes the kernels and their parameters.
 kernel: {source: matmul.cu, name: matmul, language: tile}
 
 space: autotuner_search_space.conf
 groups:
   tile: [TILE_BLOCK_M, TILE_BLOCK_N, TILE_BLOCK_K]
+  hopper_tile: [HOPPER_M, HOPPER_N]
+  cluster: [CLUSTER_M, CLUSTER_N]
+only_for:
+  KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE]
+  KERNEL == "hopper": [hopper_tile, CONSUMERS, STAGES, cluster, STORE_BUFFERS]
+  KERNEL == "gemv": [GEMV_THREADS, GEMV_LANES, GEMV_UNROLL]
+  KERNEL != "gemv": [GROUP_M, SPLIT_K]
+  KERNEL != "tile": [OVERLAP]
 limits:
+  KERNEL: [tile, hopper, gemv]
   TILE_BLOCK_M: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
   TILE_BLOCK_N: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
   TILE_BLOCK_K: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
@@ -13,35 +22,147 @@ limits:
   OCCUPANCY: {min: 1, max: 32}
   WORKER_WARPS: [4, 8]
   GROUP_M: {min: 1, max: 1024}
+  SCHEDULE: [plain, persistent, resident]
+  SPLIT_K: {min: 1, max: 64}
+  TMA_STORE: [false, true]
+  HOPPER_M: [64, 128, 256]
+  HOPPER_N: [16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256]
+  CONSUMERS: [single, cooperative, pingpong]
+  STAGES: {min: 2, max: 32}
+  CLUSTER_M: [1, 2]
+  CLUSTER_N: [1, 2]
+  STORE_BUFFERS: {min: 0, max: 8}
+  GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
+  GEMV_LANES: [1, 2, 4, 8, 16, 32]
+  GEMV_UNROLL: {min: 1, max: 32}
+  OVERLAP: [false, true]
 default:
-  TILE_BLOCK_M: 128
-  TILE_BLOCK_N: 128
-  TILE_BLOCK_K: 32
+  KERNEL: tile
+  tile: [128, 128, 32]
   LOAD_LATENCY: 5
   STORE_LATENCY: 5
   OCCUPANCY: 1
   WORKER_WARPS: 4
   GROUP_M: 1
+  SCHEDULE: plain
+  SPLIT_K: 1
+  TMA_STORE: true
+  hopper_tile: [128, 128]
+  CONSUMERS: cooperative
+  STAGES: 4
+  cluster: [1, 1]
+  STORE_BUFFERS: 0
+  GEMV_THREADS: 256
+  GEMV_LANES: 4
+  GEMV_UNROLL: 8
+  OVERLAP: false
 
 workloads: [{M: 1024, N: 4096, K: 1024}]
+workload_options:
+  INPUT: [float16, bfloat16]
+  OUTPUT: [float32, float16, bfloat16]
+  TRANSPOSE_A: [false, true]
+  TRANSPOSE_B: [false, true]
 shape_order: [M, N, K]
-# Only the alignment of the rows is compiled in, so one cubin serves every shape that has it.
+
+formulas:
+  A_ROW: M if TRANSPOSE_A else K
+  B_ROW: K if TRANSPOSE_B else N
+  OUTPUT_BYTES: 4 if OUTPUT == "float32" else 2
+  TILE_ROWS: ceil_div(M, TILE_BLOCK_M)
+  TILE_COLUMNS: ceil_div(N, TILE_BLOCK_N)
+  TILE_SLOTS: device.sm_count * OCCUPANCY
+  # The Hopper kernel's geometry, as hopper.cu has it.
+  WARPGROUPS: 1 if CONSUMERS == "single" else 2
+  WARPGROUP_ROWS: HOPPER_M // 2 if CONSUMERS == "cooperative" else HOPPER_M
+  CLUSTER_BLOCKS: CLUSTER_M * CLUSTER_N * SPLIT_K
+  CLUSTER_TILES: ceil_div(M, HOPPER_M * CLUSTER_M) * ceil_div(N, HOPPER_N * CLUSTER_N)
+  STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
+  PANEL_BYTES: gcd(2 * HOPPER_N, 128)
+  PIECE_ROW_BYTES: gcd(HOPPER_N * OUTPUT_BYTES, 128)
+  HOPPER_SHARED_BYTES: STAGES * (STAGE_BYTES + 16) + WARPGROUPS * STORE_BUFFERS * 64 * PIECE_ROW_BYTES
+
+# Only what a kernel needs in order to be right. What is merely slow is left to the conf files.
+constraints:
+  # Tile: the shares of a split k are added atomically, and a resident A is one step deep.
+  - KERNEL != "tile" or SPLIT_K == 1 or OUTPUT == "float32"
+  - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
+  # Hopper: the copy engine needs rows that start on 16 bytes.
+  - KERNEL != "hopper" or (device.arch == 90 and A_ROW % 8 == 0 and B_ROW % 8 == 0 and N * OUTPUT_BYTES % 16 == 0)
+  - WARPGROUP_ROWS in (64, 128) and WARPGROUP_ROWS * HOPPER_N <= 128 * 208
+  - HOPPER_SHARED_BYTES <= device.max_shared_bytes
+  - CLUSTER_BLOCKS <= 16
+  - SPLIT_K == 1 or (CONSUMERS != "pingpong" and STORE_BUFFERS == 0 and SPLIT_K <= ceil_div(K, 64))
+  - SPLIT_K == 1 or 4 * HOPPER_M * HOPPER_N <= STAGES * STAGE_BYTES
+  # GEMV.
+  - KERNEL != "gemv" or (M <= 4 and B_ROW % 8 == 0 and (M == 1 or not TRANSPOSE_A))
+  - TRANSPOSE_B or GEMV_THREADS * GEMV_LANES * M <= 48 * 1024
+  - not OVERLAP or device.arch >= 90
+
+# Of the shape, only the alignment of the rows is compiled in, so one cubin serves every shape that has it.
 defines:
-  K_MULTIPLE: gcd(K, 8)
-  N_MULTIPLE: gcd(N, 8)
-reuse: ["K % K_MULTIPLE == 0", "N % N_MULTIPLE == 0"]
+  INPUT: INPUT
+  OUTPUT: OUTPUT
+  TRANSPOSE_A: TRANSPOSE_A
+  TRANSPOSE_B: TRANSPOSE_B
+  A_MULTIPLE: gcd(A_ROW, 8) if KERNEL == "tile" else 1
+  B_MULTIPLE: gcd(B_ROW, 8) if KERNEL == "tile" else 1
+  C_MULTIPLE: gcd(N, 8) if KERNEL == "tile" else 1
+  ROWS: M if KERNEL == "gemv" else 0
+reuse: ["A_ROW % A_MULTIPLE == 0", "B_ROW % B_MULTIPLE == 0", "N % C_MULTIPLE == 0"]
 
 arguments:
-  - {name: c, dtype: float32, shape: [M, N], role: output}
-  - {name: a, dtype: float16, shape: [M, K], role: input}
-  - {name: b, dtype: float16, shape: [K, N], role: input}
+  - {name: c, dtype: OUTPUT, shape: [M, N], role: output}
+  - {name: a, dtype: INPUT, shape: [K if TRANSPOSE_A else M, M if TRANSPOSE_A else K], role: input}
+  - {name: b, dtype: INPUT, shape: [N if TRANSPOSE_B else K, K if TRANSPOSE_B else N], role: input}
   - {name: m, dtype: int32, value: M}
   - {name: n, dtype: int32, value: N}
   - {name: k, dtype: int32, value: K}
+tensor_maps:
+  a_map:
+    array: a
+    box: [(64 if TRANSPOSE_A else HOPPER_M) // CLUSTER_N, 64]
+    swizzle_bytes: 128
+  b_map:
+    array: b
+    box: [(HOPPER_N if TRANSPOSE_B else 64) // CLUSTER_M, 64 if TRANSPOSE_B else PANEL_BYTES // 2]
+    swizzle_bytes: 128 if TRANSPOSE_B else PANEL_BYTES
+  c_map:
+    array: c
+    box: [16, PIECE_ROW_BYTES // OUTPUT_BYTES]
+    swizzle_bytes: PIECE_ROW_BYTES
+
 launch:
-  grid: ["ceil_div(M, TILE_BLOCK_M) * ceil_div(N, TILE_BLOCK_N)"]
+  - when: SPLIT_K > 1
+    zero: c
+  - grid:
+      - >
+        TILE_ROWS * TILE_COLUMNS if SCHEDULE == "plain" else
+        min(TILE_ROWS * TILE_COLUMNS, max(TILE_SLOTS // SPLIT_K, 1)) if SCHEDULE == "persistent" else
+        TILE_ROWS * min(TILE_COLUMNS, max(TILE_SLOTS // TILE_ROWS, 1))
+      - SPLIT_K
+alternatives:
+  - when: KERNEL == "hopper"
+    source: hopper.cu
+    name: hopper
+    flags: [-arch=sm_90a]
+    launch:
+      arguments: [a_map, b_map, c_map, c, m, n, k]
+      grid: CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 else min(CLUSTER_TILES, device.sm_count // CLUSTER_BLOCKS))
+      block: 128 * (WARPGROUPS + 1)
+      cluster: CLUSTER_BLOCKS
+      shared_bytes: HOPPER_SHARED_BYTES
+      overlap: OVERLAP
+  - when: KERNEL == "gemv"
+    source: gemv.cu
+    name: gemv
+    launch:
+      arguments: [c, a, b, n, k]
+      grid: ceil_div(N, GEMV_THREADS // GEMV_LANES if TRANSPOSE_B else 8 * GEMV_LANES)
+      block: GEMV_THREADS
+      overlap: OVERLAP
 
 reference: reference.py:matmul
 baseline: baseline.py:cuBLAS
 flops: 2 * M * N * K
-bytes: 2 * (M * K + K * N) + 4 * M * N
+bytes: 2 * (M * K + K * N) + OUTPUT_BYTES * M * N

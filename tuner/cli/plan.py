@@ -39,9 +39,7 @@ def command(
         )
         return
     if listed:
-        print_table(
-            list(space.columns), [list(map(show, configuration.values())) for configuration in listed]
-        )
+        print_table(list(space.columns), [[show(c.get(name)) for name in space.columns] for c in listed])
         print(
             f"... and {space.size - len(listed):,} more (--limit)\n"
             if space.size and space.size > len(listed)

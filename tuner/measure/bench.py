@@ -1,9 +1,10 @@
 """The measuring worker: checks and times one configuration after another, on the GPU or the host."""
 
+import inspect
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from tuner.measure.measurement import Failure
 from tuner.measure.target import Candidate, Launcher, Target, Timer
 from tuner.problem.functions import NamedFunction
 from tuner.problem.hardware import Hardware
+from tuner.problem.values import Workload
 from tuner.process import Deadline
 
 HOUSEKEEPING_S = 300
@@ -36,6 +38,7 @@ class Rules:
 class Baseline:
     function: NamedFunction
     scalars: Mapping[str, Any]
+    variables: Workload = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,9 @@ class Bench:
     def _bind_baseline(self, baseline: Baseline) -> Launcher:
         if baseline.function not in self._baselines:
             self._baselines[baseline.function] = baseline.function.load()
-        return self._baselines[baseline.function](**self._target.baseline_arguments(), **baseline.scalars)
+        function = self._baselines[baseline.function]
+        asked = {n: v for n, v in baseline.variables.items() if n in inspect.signature(function).parameters}
+        return function(**{**asked, **self._target.baseline_arguments(), **baseline.scalars})
 
     def _batch(self, time_ms: float, policy: timing.Policy) -> int:
         alone = policy.cold_l2 or any(buffer.needs_restoring for buffer in self._buffers)

@@ -1,17 +1,20 @@
 """The few driver calls that measuring needs, with their errors as exceptions."""
 
 import ctypes
+import math
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from cuda.bindings import driver
 
 from tuner.errors import MachineError
 from tuner.measure.driver import INSTALL_DRIVER, start_driver
 from tuner.measure.monitor import driver_version
 from tuner.problem.hardware import Hardware
-from tuner.problem.resolved import Triple
+from tuner.problem.resolved import TensorMap, Triple
+from tuner.problem.tensor_maps import L2_PROMOTION, element_type, swizzle_mode
 
 
 class CudaError(Exception):
@@ -59,6 +62,28 @@ def word(value: int) -> bytes:
     return value.to_bytes(8, "little")
 
 
+def encode(wanted: TensorMap, pointer: int, shape: Sequence[int], dtype: np.dtype) -> bytes:
+    """The CUtensorMap of a whole row-major array. The driver takes the axes from the innermost on."""
+    sizes, wide, narrow = shape[::-1], driver.cuuint64_t, driver.cuuint32_t
+    strides = [wide(dtype.itemsize * math.prod(sizes[:axis])) for axis in range(1, len(sizes))]
+    encoded = ok(
+        driver.cuTensorMapEncodeTiled(
+            driver.CUtensorMapDataType(element_type(dtype)),
+            len(sizes),
+            pointer,
+            list(map(wide, sizes)),
+            strides or [wide(0)],
+            [narrow(min(size, 2**31)) for size in wanted.box[::-1]],
+            [narrow(1)] * len(sizes),
+            driver.CUtensorMapInterleave(0),
+            driver.CUtensorMapSwizzle(swizzle_mode(wanted.swizzle_bytes)),
+            driver.CUtensorMapL2promotion(L2_PROMOTION),
+            driver.CUtensorMapFloatOOBfill(0),
+        )
+    )
+    return ctypes.string_at(encoded.getPtr(), 128)
+
+
 class BoundLaunch:
     """A kernel with its arguments packed once. Calling it queues one launch."""
 
@@ -71,6 +96,7 @@ class BoundLaunch:
         block: Triple,
         shared_bytes: int = 0,
         cluster: Triple = (1, 1, 1),
+        overlap: bool = False,
     ) -> None:
         if max(*grid, *block, *cluster, shared_bytes) >= 2**31:
             raise CudaError(driver.CUresult.CUDA_ERROR_INVALID_VALUE)
@@ -81,13 +107,21 @@ class BoundLaunch:
         config.gridDimX, config.gridDimY, config.gridDimZ = grid
         config.blockDimX, config.blockDimY, config.blockDimZ = block
         config.sharedMemBytes, config.hStream = shared_bytes, stream
+        attributes = []
         if cluster != (1, 1, 1):
             attribute = driver.CUlaunchAttribute()
             attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
             size = attribute.value.clusterDim
             size.x, size.y, size.z = cluster
-            config.attrs, config.numAttrs = [attribute], 1
+            attributes.append(attribute)
             self._allow("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+        if overlap:
+            attribute = driver.CUlaunchAttribute()
+            attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+            attribute.value.programmaticStreamSerializationAllowed = 1
+            attributes.append(attribute)
+        if attributes:
+            config.attrs, config.numAttrs = attributes, len(attributes)
         # Launches may share a function, so its limit is only ever raised.
         limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         if shared_bytes and shared_bytes > ok(driver.cuFuncGetAttribute(limit, function)):

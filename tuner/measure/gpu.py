@@ -18,14 +18,14 @@ from cuda.bindings import driver
 from tuner.build.binary import Build
 from tuner.errors import MachineError
 from tuner.measure.buffers import GUARD_BYTES, Buffer, Finding
-from tuner.measure.cuda import BoundLaunch, CudaError, ok, word
+from tuner.measure.cuda import BoundLaunch, CudaError, encode, ok, word
 from tuner.measure.driver import start_driver
 from tuner.measure.measurement import Failure
 from tuner.measure.monitor import Monitor
 from tuner.measure.target import Candidate, Launcher, Timer, check_signature
 from tuner.problem.dtypes import is_exact
 from tuner.problem.hardware import Hardware
-from tuner.problem.resolved import Launch, Scalar
+from tuner.problem.resolved import Launch, Scalar, TensorMap
 
 
 @dataclass(frozen=True)
@@ -151,13 +151,15 @@ class Gpu:
 
     def _bound(self, module: driver.CUmodule, candidate: Candidate, launch: Launch) -> Launcher:
         symbol = candidate.build.functions[launch.function].symbol
-        arguments = [
-            argument.data if isinstance(argument, Scalar) else word(self._residents[argument].pointer)
-            for argument in launch.arguments
-        ]
         function = ok(driver.cuModuleGetFunction(module, symbol.encode()))
-        shape = launch.grid, launch.block, launch.shared_bytes, launch.cluster
-        return BoundLaunch(function, self._stream, arguments, *shape)
+        shape = launch.grid, launch.block, launch.shared_bytes, launch.cluster, launch.overlap
+        return BoundLaunch(function, self._stream, [self._packed(a) for a in launch.arguments], *shape)
+
+    def _packed(self, argument: str | Scalar | TensorMap) -> bytes:
+        if isinstance(argument, TensorMap):
+            resident = self._residents[argument.array]
+            return encode(argument, resident.pointer, resident.buffer.shape, resident.buffer.dtype)
+        return argument.data if isinstance(argument, Scalar) else word(self._residents[argument].pointer)
 
     def _zero(self, resident: _Resident) -> None:
         ok(driver.cuMemsetD8Async(resident.pointer, 0, resident.nbytes, self._stream))

@@ -18,7 +18,7 @@ from tuner.measure.buffers import GUARD_BYTES, Buffer, Finding
 from tuner.measure.measurement import Failure
 from tuner.measure.target import Candidate, Launcher, Timer, check_signature
 from tuner.problem.hardware import Hardware
-from tuner.problem.resolved import Launch, Scalar
+from tuner.problem.resolved import Launch, Scalar, TensorMap
 
 _SWEEP_BYTES = 128 << 20
 
@@ -71,7 +71,8 @@ class Host:
         arguments = [self._argument(argument) for argument in launch.arguments]
         yield partial(ctypes.CFUNCTYPE(None)(library.tuner_function()), *arguments)
 
-    def _argument(self, argument: str | Scalar) -> Any:
+    def _argument(self, argument: str | Scalar | TensorMap) -> Any:
+        assert not isinstance(argument, TensorMap)
         if isinstance(argument, str):
             return ctypes.c_void_p(self._view(argument).ctypes.data)
         if not re.fullmatch(r"bool|u?int\d+|float(32|64)", argument.dtype):

@@ -21,7 +21,7 @@ from tuner.problem.hardware import Hardware, typical_hardware
 from tuner.problem.kernel import Kernel
 from tuner.problem.problem import Problem
 from tuner.problem.space import MAX_VALUES, Axis, Space
-from tuner.problem.values import Configuration, Workload, show_all
+from tuner.problem.values import Configuration, Workload, in_order, names_in, show_all
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ def replay_table(path: Path) -> ReplayDevice:
 
 def space_of(rows: Sequence[Measurement], path: Path) -> Space:
     axes = []
-    for name in rows[0].params:
-        values = sorted({row.params[name] for row in rows}, key=lambda value: (isinstance(value, str), value))
+    for name in names_in(row.params for row in rows):
+        values = in_order(row.params.get(name) for row in rows)
         if len(values) > MAX_VALUES:
             raise InputError(f"{path}: {name} has more than the limit of {MAX_VALUES:,} values")
         axes.append(Axis(name, (name,), tuple((value,) for value in values)))
@@ -116,16 +116,23 @@ def _within(problem: Problem, path: Path, hardware: Hardware, toolchain: str, or
     kernel, whole = problem.kernel, problem.space
     rows = read_table(path)
     spellings = {name.casefold(): name for name in kernel.parameters}
-    names = [
-        name if name in kernel.parameters else spellings.get(name.casefold(), name) for name in rows[0].params
-    ]
-    if set(names) != set(kernel.parameters):
+    found = names_in(row.params for row in rows)
+    names = {
+        name: name if name in kernel.parameters else spellings.get(name.casefold(), name) for name in found
+    }
+    # A table need not have a column for a parameter that never varies.
+    fixed = {n: c[0] for n, (_, c) in whole.columns.items() if len(set(c)) == 1 and n not in names.values()}
+    needed = {name for name, (_, column) in whole.columns.items() if None not in column}
+    if not needed <= {*names.values(), *fixed} <= set(kernel.parameters):
         raise InputError(
-            f"{path} has the parameters {', '.join(names)}, "
-            f"but {kernel.name} has {', '.join(kernel.parameters)}; "
+            f"{path} has the parameters {', '.join(found)}, "
+            f"but {kernel.name} has {', '.join(whole.columns)}; "
             "without a kernel and a conf, the table's own rows are searched"
         )
-    rows = [replace(row, params=Configuration(zip(names, row.params.values(), strict=True))) for row in rows]
+    rows = [
+        replace(row, params=Configuration({names[n]: v for n, v in row.params.items()} | fixed))
+        for row in rows
+    ]
     space = Space(whole.axes, whole.constraints, whole.context, only=[row.params for row in rows])
     total = whole.size or whole.combinations
     if space.size and (left_out := total - space.size):

@@ -11,7 +11,7 @@ from pathlib import Path
 from tuner.errors import InputError, did_you_mean
 from tuner.measure.measurement import STATUSES, Measurement, Status
 from tuner.problem.sheet import Sheet, column_key, read_sheet, with_decimal_points
-from tuner.problem.values import Configuration, Value, parse_value, show
+from tuner.problem.values import ABSENT, Configuration, Value, parse_value, show
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def read_csv(path: Path) -> list[Measurement]:
         word = results["status"][index]
         if (status := _STATUSES.get(column_key(word))) is None:
             raise InputError(f"{places[index]}: unknown status '{word[:60]}'{did_you_mean(word, STATUSES)}")
-        params = Configuration(zip(columns, row, strict=True))
+        params = Configuration({n: value for n, value in zip(columns, row, strict=True) if value is not None})
         measurement = recorded(params, status, times[index], compile_times[index], places[index])
         line, first = rows.setdefault(params, (lines[index], measurement))
         if first.cost != measurement.cost:
@@ -80,20 +80,22 @@ def recorded(
     return Measurement(params, status, time_ms, compile_ms=compile_ms)
 
 
-def _parameter_column(name: str, cells: Sequence[str], places: Sequence[str]) -> list[Value]:
+def _parameter_column(name: str, cells: Sequence[str], places: Sequence[str]) -> list[Value | None]:
     if "" in cells:
-        raise InputError(f"{places[cells.index('')]}: {name} has no value")
+        raise InputError(
+            f"{places[cells.index('')]}: {name} has no value; write {ABSENT} where it does not exist"
+        )
     cells = with_decimal_points(cells)
     parsed = {
         cell: cell[1:] if cell[0] == "'" and _FORMULA.match(cell) else parse_value(cell)
-        for cell in set(cells)
+        for cell in set(cells) - {ABSENT}
     }
     for cell in parsed:
         if re.fullmatch(r"\d{1,3}([,' ]\d{3})+", cell):
             raise InputError(f"{places[cells.index(cell)]}: {name} is '{cell}'; write it without a separator")
     if all(isinstance(value, float) and value.is_integer() for value in parsed.values()):
         parsed = {cell: int(value) for cell, value in parsed.items()}  # As pandas writes them.
-    return [parsed[cell] for cell in cells]
+    return [parsed.get(cell) for cell in cells]
 
 
 def _number_column(name: str, cells: Sequence[str], places: Sequence[str]) -> list[float | None]:
@@ -116,11 +118,17 @@ def write_csv(measurements: Iterable[Measurement], parameters: Sequence[str], *,
     for m in measurements:
         mark = ["true"] * replayed
         writer.writerow(
-            [*(cell_text(m.params[name]) for name in parameters), m.time_ms, m.status, m.compile_ms, *mark]
+            [
+                *(cell_text(m.params.get(name)) for name in parameters),
+                m.time_ms,
+                m.status,
+                m.compile_ms,
+                *mark,
+            ]
         )
     return text.getvalue()
 
 
-def cell_text(value: Value) -> str:
+def cell_text(value: Value | None) -> str:
     """A leading quote keeps a spreadsheet from running text as a formula."""
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else show(value)

@@ -12,7 +12,7 @@ from tuner.build.binary import Build
 from tuner.digest import digest
 from tuner.errors import InputError
 from tuner.measure.buffers import Buffer, Finding
-from tuner.problem.resolved import Launch, Scalar, Step
+from tuner.problem.resolved import Launch, Scalar, Step, TensorMap
 
 Launcher = Callable[[], object]
 """Starts one run of a configuration."""
@@ -70,6 +70,8 @@ def check_signature(symbol: str, launch: Launch, sizes: Sequence[int], kinds: st
         if isinstance(argument, Scalar):
             given, name = len(argument.data), f"'{argument.name}', {argument.dtype}"
             kind = "f" if argument.dtype in ("float32", "float64") else "i"
+        elif isinstance(argument, TensorMap):
+            given, name, kind = 128, f"a tensor map of '{argument.array}'", "i"
         else:
             given, name, kind = 8, f"'{argument}', an array", "p"
         if size != given or (kinds and kinds[index] != kind):

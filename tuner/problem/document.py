@@ -10,7 +10,17 @@ from pydantic import ValidationError
 
 from tuner.errors import InputError, did_you_mean
 from tuner.problem.files import read_text
-from tuner.problem.spec import Argument, KernelSection, LaunchSection, Range, Section, Spec, Tolerance
+from tuner.problem.spec import (
+    Alternative,
+    Argument,
+    KernelSection,
+    LaunchSection,
+    Range,
+    Section,
+    Spec,
+    TensorMapSection,
+    Tolerance,
+)
 
 Key = str | int
 
@@ -94,6 +104,8 @@ def validate(data: Any, document: Document) -> Spec:
 def _keys_at(keys: list[Key]) -> list[str]:
     sections: dict[Key, type[Section]] = {
         "kernel": KernelSection,
+        "alternatives": Alternative,
+        "tensor_maps": TensorMapSection,
         "arguments": Argument,
         "launch": LaunchSection,
         "tolerance": Tolerance,

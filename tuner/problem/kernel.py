@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -12,16 +13,15 @@ from tuner import shipped
 from tuner.digest import digest
 from tuner.errors import InputError, did_you_mean
 from tuner.problem import hardware
-from tuner.problem.conf import read_conf
 from tuner.problem.document import Document, Key, read_spec, validate
-from tuner.problem.domains import Domains
 from tuner.problem.expressions import Expression
 from tuner.problem.files import read_bytes
 from tuner.problem.functions import NamedFunction
+from tuner.problem.parameters import conditioned, read_conditions, read_parameters
+from tuner.problem.scope import Scope, applies
 from tuner.problem.sources import Source, read_source
-from tuner.problem.space import Axis
-from tuner.problem.spec import Range, Spec
-from tuner.problem.steps import StepTemplate
+from tuner.problem.spec import KernelSection, Spec
+from tuner.problem.steps import StepTemplate, read_steps
 from tuner.problem.values import IDENTIFIER, Configuration, Value
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ KernelSource = str | os.PathLike[str] | Mapping[str, Any]
 
 # These choose which configurations are tried or how they are reported. A time stays valid when they change.
 _NOT_IDENTITY = {"parameters", "space", "limits", "constraints", "default", "workloads", "shape_order",
-                 "flops", "bytes", "baseline", "reuse"}  # fmt: skip
+                 "flops", "bytes", "baseline", "reuse", "only_for"}  # fmt: skip
 
 
 def load_kernel(source: KernelSource, conf: Path | None = None) -> "Kernel":
@@ -69,34 +69,59 @@ class Kernel:
     def __init__(self, spec: Spec, document: Document, conf: Path | None = None) -> None:
         self.spec, self.document = spec, document
         self.name = spec.kernel.name.partition("<")[0].strip()
-        self.variables = {name: value for name, value in spec.workloads[0].items() if name != "weight"}
-        self.source = self._read_source()
+        self.options = {name: values[0] for name, values in spec.workload_options.items()}
+        """The workload variables that a workload may leave out, with the values that they then have."""
+        first = {name: value for name, value in spec.workloads[0].items() if name != "weight"}
+        self.variables = first | self.options
+        self._sections: list[tuple[KernelSection, tuple[Key, ...]]] = [
+            (spec.kernel, ("kernel",)),
+            *((section, ("alternatives", index)) for index, section in enumerate(spec.alternatives)),
+        ]
+        self._sources = {section.source: self._read_source(section, keys) for section, keys in self._sections}
+        files = {path: data for source in self._sources.values() for path, data in source.files.items()}
+        self.source = replace(self.source_of(spec.kernel), files=files)
+        """The main source, with the files of the alternatives too."""
         self.reference = self.function(spec.reference, "reference")
         self.baseline = self.function(spec.baseline, "baseline")
         self.conf = conf or self._own_conf()
-        self.axes, self.default, required = self._read_parameters()
-        self.parameters = [name for axis in self.axes for name in axis.parameters]
+        axes, self._fallback, required = read_parameters(spec, document, self.source, self.conf)
+        self.parameters = [name for axis in axes for name in axis.parameters]
 
         self.context_names = [*self.variables, *hardware.VARIABLES]
         known = [*self.parameters, *self.context_names]
+        self.scope = scope = Scope(document, known, spec.formulas)
+        self._conditions = read_conditions(spec, scope, axes)
+        self._check_choices()
+        self.axes = conditioned(axes, self._conditions)
         self.constraints = [
-            *(Expression(c, document.where("constraints", i), known) for i, c in enumerate(spec.constraints)),
-            *(Expression(text, where, known, any_case=True) for text, where in required),
+            *(scope.read(text, "constraints", index) for index, text in enumerate(spec.constraints)),
+            *(scope.read_requirement(text, where) for text, where in required),
         ]
         defines = spec.defines if isinstance(spec.defines, dict) else {name: name for name in spec.defines}
-        self.defines = {n: Expression(v, document.where("defines", n), known) for n, v in defines.items()}
-        self.reuse = [
-            Expression(c, document.where("reuse", i), [*known, *defines]) for i, c in enumerate(spec.reuse)
-        ]
+        self.defines = {name: scope.read(formula, "defines", name) for name, formula in defines.items()}
+        self.reuse = [scope.read(c, "reuse", i, known=[*known, *defines]) for i, c in enumerate(spec.reuse)]
         self.scalars = {
-            argument.name: Expression(argument.value, document.where("arguments", index, "value"), known)
+            argument.name: scope.read(argument.value, "arguments", index, "value")
             for index, argument in enumerate(spec.arguments)
             if argument.value is not None
         }
-        self.steps = [StepTemplate(spec, i, document, known) for i in range(max(len(spec.launch), 1))]
+        self.steps = list(read_steps(spec, scope))
         self._check_names()
         self._check_arguments()
         self.macros = [name for name in self.parameters if self._is_macro(name)]
+
+    def completed(self, chosen: Mapping[str, Value], context: Mapping[str, Value]) -> Configuration:
+        """`chosen`, with the default of every other parameter that exists for it, and none that does not."""
+        values = {**context, **self._fallback, **chosen}
+        exists = {name: when(values) for name, when in self._conditions.items()}
+        return Configuration({name: values[name] for name in self.parameters if exists.get(name, True)})
+
+    def broken_by(self, values: Mapping[str, Value]) -> list[Expression]:
+        """The spec's own constraints that do not hold."""
+        return [c for c in self.spec_constraints if applies(c, values) and not c(values)]
+
+    def source_of(self, section: KernelSection) -> Source:
+        return self._sources[section.source]
 
     @property
     def spec_constraints(self) -> list[Expression]:
@@ -137,12 +162,11 @@ class Kernel:
             parts[Path(os.path.relpath(path, self.document.folder)).as_posix()] = digest(data)
         return parts
 
-    def _read_source(self) -> Source:
-        section, folder = self.spec.kernel, self.document.folder
-        path = self.file(section.source, "kernel", "source")
+    def _read_source(self, section: KernelSection, keys: tuple[Key, ...]) -> Source:
+        folder, path = self.document.folder, self.file(section.source, *keys, "source")
         for index, name in enumerate(section.include):
             if not (folder / name).is_dir():
-                raise self.document.error(f"no such folder: {folder / name}", "kernel", "include", index)
+                raise self.document.error(f"no such folder: {folder / name}", *keys, "include", index)
         # Compilers run in the source's folder, so that is where the paths in flags start.
         flags = "\n".join(section.flags)
         searched = re.findall(r"^(?:-I|-isystem|--include-path)[=\s]?(.+)", flags, re.MULTILINE)
@@ -162,45 +186,23 @@ class Kernel:
             return Path(name) if Path(name).is_file() else shipped.ROOT / name
         return self.file(name, "space")
 
-    def _read_parameters(self) -> tuple[list[Axis], Configuration | None, list[tuple[str, str]]]:
-        spec, where = self.spec, self.document.where
-        domains, defaults = Domains(spec), Domains(spec)
-        for name, values in spec.parameters.items():
-            for index, value in enumerate(values):
-                domains.add(name, value, where("parameters", name, index))
-        for name, value in spec.default.items():
-            defaults.add(name, value, where("default", name))
-        listed, given = domains.by_parameter(), defaults.by_parameter()
-        for name in given:
-            if listed and name not in listed and get_close_matches(name, listed.keys() - given.keys()):
-                raise self.document.error(f"unknown parameter{did_you_mean(name, listed)}", "default", name)
-        members = [member for group in spec.groups.values() for member in group]
-        declared = list(dict.fromkeys([*listed, *given, *members, *spec.limits]))
-        fallback = {name: values[0] for name, values in (listed | given).items()}
-
-        required = []
-        if self.conf:
-            domains = Domains(spec)
-            known = self._conf_names({n: listed.get(n, []) + given.get(n, []) for n in declared})
-            required = read_conf(self.conf, known, domains)
-        axes = domains.axes(declared, fallback, str(self.conf or where("parameters")))
-        if not axes:
-            raise self.document.error("there is nothing to tune; give 'parameters' or 'space'")
-        first = {name: axis.column(name)[0] for axis in axes for name in axis.parameters}
-        return axes, Configuration(first | fallback) if spec.default else None, required
-
-    def _conf_names(self, examples: dict[str, list[Value]]) -> dict[str, list[Value]]:
-        spec = self.spec
-        for name, limit in spec.limits.items():
-            examples[name] += [] if isinstance(limit, Range) else limit
-        names = [*spec.groups]
-        if not spec.parameters and not spec.limits:
-            # The conf alone declares the parameters: any macro-like name that the source or the spec uses.
-            text = " ".join(f"{p}" for p in (spec.kernel.name, spec.launch, spec.arguments, spec.constraints))
-            words = {word for word in re.findall(IDENTIFIER, text) if word.isupper()}
-            words |= {w for w in self.source.identifiers if not w.islower() or "_" in w.strip("_")}
-            names += sorted(words - {*self.variables, *spec.defines})
-        return {name: [] for name in names} | examples
+    def _check_choices(self) -> None:
+        deciding = list(self._conditions.values())
+        for index, alternative in enumerate(self.spec.alternatives):
+            deciding.append(self.scope.read(alternative.when, "alternatives", index, "when"))
+            # The toolchain is that of `kernel`, and Tile's builds CUDA C++ too.
+            if (language := self.spec.kernel.language) != alternative.language and (
+                language,
+                alternative.language,
+            ) != ("tile", "cuda"):
+                message = f"a {language} kernel cannot have a {alternative.language} alternative"
+                hint = "; make the Tile kernel the main one" * (
+                    language == "cuda" and alternative.language == "tile"
+                )
+                raise self.document.error(message + hint, "alternatives", index, "language")
+        for condition in deciding:
+            for name in sorted(condition.names & self._conditions.keys()):
+                raise InputError(f"{condition.where}: {name} does not always exist, so it cannot decide this")
 
     def _check_names(self) -> None:
         for name in self.parameters:
@@ -212,11 +214,11 @@ class Kernel:
             if name not in self.variables:
                 hint = did_you_mean(name, self.variables)
                 raise self.document.error(f"unknown workload variable '{name}'{hint}", "shape_order")
-        if (
-            name := self.name.rpartition("::")[2]
-        ) not in self.source.identifiers and "##" not in self.source.code:
-            hint = did_you_mean(name, re.findall(rf"\bvoid\s+({IDENTIFIER})\s*\(", self.source.code))
-            raise self.document.error(f"{self.source.path.name} has no '{name}'{hint}", "kernel", "name")
+        for section, keys in self._sections:
+            name, source = section.name.partition("<")[0].strip().rpartition("::")[2], self.source_of(section)
+            if name not in source.identifiers and "##" not in source.code:
+                hint = did_you_mean(name, re.findall(rf"\bvoid\s+({IDENTIFIER})\s*\(", source.code))
+                raise self.document.error(f"{source.path.name} has no '{name}'{hint}", *keys, "name")
 
     def _check_arguments(self) -> None:
         names = [argument.name for argument in self.spec.arguments]
@@ -243,6 +245,7 @@ class Kernel:
         if name in source.identifiers:
             return not (in_template and name in source.template_parameters)
         users: list[StepTemplate | Expression] = [*self.steps, *self.scalars.values(), *self.defines.values()]
+        users += self._conditions.values()
         used = in_template or any(name in user.names for user in users)
         taken = {*self.parameters, *self.defines, *source.template_parameters}
         taken |= set(re.findall(rf"\bconst(?:expr)?\s+\w+\s+({IDENTIFIER})\s*=", source.code))

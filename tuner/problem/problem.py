@@ -18,6 +18,7 @@ from tuner.problem.expressions import Expression
 from tuner.problem.hardware import Hardware, typical_hardware
 from tuner.problem.kernel import DEFAULT_KERNEL, Kernel, KernelSource, load_kernel
 from tuner.problem.resolved import Launch, Program, Scalar, Step
+from tuner.problem.scope import applies
 from tuner.problem.space import Space
 from tuner.problem.spec import Argument, Formula
 from tuner.problem.values import Configuration, Value, Workload, macro_text, show_all
@@ -41,8 +42,11 @@ class Array:
 class Problem:
     def __init__(self, kernel: Kernel, workload: Workload, hardware: Hardware) -> None:
         self.kernel, self.workload = kernel, dict(workload)
-        self.context = {**workload, **hardware.variables}
-        self.space = Space(kernel.axes, kernel.constraints, self.context)
+        self.variables = {**kernel.variables, **workload}
+        """The workload, with the options that it leaves at their defaults."""
+        self.context = self.variables | hardware.variables
+        known = self.context | {name: None for axis in kernel.axes for name in axis.parameters}
+        self.space = Space(kernel.axes, [c for c in kernel.constraints if applies(c, known)], self.context)
         self._dtypes = {a.name: self._dtype(a, index) for index, a in enumerate(kernel.spec.arguments)}
         self.arrays = {
             argument.name: Array(argument, index, self._dtypes[argument.name], self._shape(argument, index))
@@ -55,9 +59,13 @@ class Problem:
     @cached_property
     def default(self) -> Configuration | None:
         """The spec's default, unless the spec's own constraints rule it out here. A conf's do not."""
-        default, own = self.kernel.default, self.kernel.spec_constraints
-        if default and (broken := [c.where for c in own if not c({**self.context, **default})]):
-            log.warning("%s rules out the default%s, so it is not measured", broken[0], self._for_workload)
+        if not self.kernel.spec.default:
+            return None
+        default = self.kernel.completed({}, self.context)
+        if broken := self.kernel.broken_by(self.context | default):
+            log.warning(
+                "%s rules out the default%s, so it is not measured", broken[0].where, self._for_workload
+            )
             return None
         return default
 
@@ -81,28 +89,29 @@ class Problem:
 
     def program(self, configuration: Configuration) -> Program:
         kernel, values = self.kernel, self.values(configuration)
-        macros = tuple((name, macro_text(values[name])) for name in [*kernel.macros, *kernel.defines])
-        source = kernel.source
+        names = [name for name in [*kernel.macros, *kernel.defines] if name in values]
+        section = next((step.owner for step in kernel.steps if step.is_active(values)), kernel.spec.kernel)
+        source = kernel.source_of(section)
         return Program(
-            kernel.spec.kernel.language,
+            section.language,
             source.path,
             source.files[source.path],
             source.include,
-            tuple(kernel.spec.kernel.flags),
-            macros,
+            tuple(section.flags),
+            tuple((name, macro_text(values[name])) for name in names),
             tuple(self._functions(values)),
             digest(source.digests),
         )
 
     def steps(self, configuration: Configuration) -> tuple[Step, ...]:
         values = self.values(configuration)
-        scalars = {
+        scalars = dict.fromkeys(self.kernel.scalars) | {
             name: Scalar(name, value.dtype.name, value.tobytes())
             for name, value in self.scalars(configuration).items()
         }
         functions = self._functions(values)
         return tuple(
-            step.resolve(values, functions, scalars) for step in self.kernel.steps if step.when(values)
+            step.resolve(values, functions, scalars) for step in self.kernel.steps if step.is_active(values)
         )
 
     def launch_sizes(self, configuration: Configuration) -> list[dict[str, Any]]:
@@ -118,6 +127,8 @@ class Problem:
         """The scalar arguments, as NumPy values."""
         values, scalars = {**self.context, **configuration}, {}
         for name, expression in self.kernel.scalars.items():
+            if not applies(expression, values):
+                continue
             value, dtype = expression(values), self._dtypes[name]
             try:
                 scalars[name] = dtype.type(+value)
@@ -130,17 +141,17 @@ class Problem:
     def values(self, configuration: Configuration) -> dict[str, Value]:
         """The workload, the device, the parameters and the defines."""
         values = {**self.context, **configuration}
-        return values | {name: expression(values) for name, expression in self.kernel.defines.items()}
+        return values | {name: e(values) for name, e in self.kernel.defines.items() if applies(e, values)}
 
     def _functions(self, values: dict[str, Value]) -> list[str]:
-        names = [step.function(values) for step in self.kernel.steps if step.when(values)]
+        names = [step.function(values) for step in self.kernel.steps if step.is_active(values)]
         return list(dict.fromkeys(name for name in names if name))
 
     def _expression(self, formula: Formula, *keys: Key) -> Expression:
-        return Expression(formula, self.kernel.document.where(*keys), self.context)
+        return self.kernel.scope.read(formula, *keys, known=self.context)
 
     def _dtype(self, argument: Argument, index: int) -> np.dtype:
-        name = str(self.workload.get(argument.dtype, argument.dtype)).casefold()
+        name = str(self.variables.get(argument.dtype, argument.dtype)).casefold()
         if name not in DTYPES:
             message = f"unknown type '{name}'{did_you_mean(name, DTYPES)}"
             raise self.kernel.document.error(message, "arguments", index, "dtype")

@@ -29,15 +29,23 @@ class Scalar:
 
 
 @dataclass(frozen=True)
+class TensorMap:
+    array: str
+    box: tuple[int, ...]
+    swizzle_bytes: int
+
+
+@dataclass(frozen=True)
 class Launch:
     function: int
     """An index into the program's functions."""
-    arguments: tuple[str | Scalar, ...]
+    arguments: tuple[str | Scalar | TensorMap, ...]
     """Arrays by name."""
     grid: Triple = (1, 1, 1)
     block: Triple = (1, 1, 1)
     shared_bytes: int = 0
     cluster: Triple = (1, 1, 1)
+    overlap: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """The legal set: every combination of the axes' values that the constraints allow."""
 
+import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -34,12 +35,20 @@ class Axis:
 
     name: str
     parameters: tuple[str, ...]
-    values: tuple[tuple[Value, ...], ...]
+    values: tuple[tuple[Value | None, ...], ...]
+    """None stands for a parameter that does not exist in a configuration."""
+    when: Constraint | None = field(default=None, compare=False)
+    """Where it exists, if not everywhere."""
 
     @cached_property
-    def choices(self) -> list[Value]:
+    def choices(self) -> list[Value | None]:
         """The values as Optuna sees them. It cannot store tuples, so a group's is text: `128x128x64`."""
-        return [value[0] if len(value) == 1 else "x".join(map(show, value)) for value in self.values]
+        return [v[0] if len(v) == 1 or v[0] is None else "x".join(map(show, v)) for v in self.values]
+
+    @cached_property
+    def absent(self) -> int | None:
+        """The index of a configuration that lacks it."""
+        return self.index({})
 
     @cached_property
     def _indices(self) -> dict[tuple[Value | None, ...], int]:
@@ -53,8 +62,24 @@ class Axis:
         return np.array([value[self.parameters.index(parameter)] for value in self.values], dtype=object)
 
 
+class _Existence:
+    """A parameter has a value just where its condition holds."""
+
+    def __init__(self, parameter: str, when: Constraint) -> None:
+        self._parameter, self._when = parameter, when
+        self.text, self.where, self.names = when.text, when.where, when.names | {parameter}
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        return np.asarray(self._when(values), bool) == [
+            value is not None for value in values[self._parameter]
+        ]
+
+
 class Space:
-    """`context` holds the other names that constraints use. `only`, if given, lists all that may be legal."""
+    """`context` holds the other names that constraints use. `only`, if given, lists all that may be legal.
+
+    A constraint does not bind a configuration that lacks one of its parameters.
+    """
 
     def __init__(
         self,
@@ -69,22 +94,47 @@ class Space:
             for position, axis in enumerate(self.axes)
             for name in axis.parameters
         }
-        self.combinations = math.prod(len(axis.values) for axis in self.axes)
         self._only = None if only is None else {row for row in map(self.row, only) if row is not None}
         # A constraint is decided as soon as the last axis that it names has a value.
         self._decided_at: list[list[Constraint]] = [[] for _ in self.axes]
-        for constraint in self.constraints:
+        existence = [_Existence(axis.parameters[0], axis.when) for axis in self.axes if axis.when]
+        for constraint in (*existence, *self.constraints):
             positions = [self.columns[name][0] for name in constraint.names if name in self.columns]
             self._decided_at[max(positions, default=0)].append(constraint)
+
+    @cached_property
+    def combinations(self) -> int:
+        """How many configurations there would be without the constraints."""
+        names = {name for axis in self.axes if axis.when for name in axis.when.names}
+        deciding = [axis for axis in self.axes if names & set(axis.parameters)]
+        total = 0
+        for choices in itertools.product(*(axis.values for axis in deciding)):
+            values = dict[str, Any](self.context)
+            for axis, choice in zip(deciding, choices, strict=True):
+                values.update(zip(axis.parameters, choice, strict=True))
+            existing = [a for a in self.axes if a not in deciding and (not a.when or a.when(values))]
+            total += math.prod(len(axis.values) - bool(axis.when) for axis in existing)
+        return total
 
     def row(self, configuration: Mapping[str, Value]) -> Row | None:
         """None where a value is not on its axis. The row need not be legal."""
         indices = [index for axis in self.axes if (index := axis.index(configuration)) is not None]
-        complete = len(indices) == len(self.axes) and len(configuration) == len(self.columns)
+        complete = len(indices) == len(self.axes) and configuration.keys() <= self.columns.keys()
         return tuple(indices) if complete else None
 
     def configuration(self, row: Sequence[int] | np.ndarray) -> Configuration:
-        return Configuration({name: values[row[axis]] for name, (axis, values) in self.columns.items()})
+        columns = self.columns.items()
+        return Configuration({n: v for n, (axis, values) in columns if (v := values[row[axis]]) is not None})
+
+    def suggested(self, suggest: Callable[[str, list[Any]], Any]) -> Row:
+        """Asks for one choice after another, as an Optuna trial wants, and only for those that exist."""
+        row, values = {}, dict[str, Any](self.context)
+        for axis in sorted(self.axes, key=lambda axis: axis.when is not None):
+            exists = not axis.when or axis.when(values)
+            choice = suggest(axis.name, [c for c in axis.choices if c is not None]) if exists else None
+            row[axis.name] = axis.choices.index(choice)
+            values.update(zip(axis.parameters, axis.values[row[axis.name]], strict=True))
+        return tuple(row[axis.name] for axis in self.axes)
 
     def array(self, rows: Iterable[Row]) -> np.ndarray:
         return np.array(list(rows), dtype=np.int16).reshape(-1, len(self.axes))
@@ -158,11 +208,14 @@ class Space:
 
     def _satisfying(self, rows: np.ndarray, constraints: Sequence[Constraint]) -> np.ndarray:
         for constraint in constraints:
-            keep = np.empty(len(rows), bool)
+            keep, bound = np.ones(len(rows), bool), np.arange(len(rows))
             named = {name: self.columns[name] for name in constraint.names if name in self.columns}
-            for start in range(0, len(rows), _CHUNK):
-                chunk = rows[start : start + _CHUNK]
-                columns = {name: values[chunk[:, axis]] for name, (axis, values) in named.items()}
-                keep[start : start + _CHUNK] = constraint({**self.context, **columns})
+            for axis, _ in () if isinstance(constraint, _Existence) else named.values():
+                if (absent := self.axes[axis].absent) is not None:
+                    bound = bound[rows[bound, axis] != absent]
+            for start in range(0, len(bound), _CHUNK):
+                chunk = bound[start : start + _CHUNK]
+                columns = {name: values[rows[chunk, axis]] for name, (axis, values) in named.items()}
+                keep[chunk] = constraint({**self.context, **columns})
             rows = rows[keep]
         return rows

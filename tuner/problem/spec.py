@@ -86,7 +86,9 @@ class LaunchSection(Section):
     kernel: str | None = None
     """Another function of the same source, in place of `kernel.name`."""
     arguments: list[Name] | None = None
-    """The arguments that this launch takes, in order; all of them by default."""
+    """The arguments and tensor maps that this launch takes, in order; all arguments by default."""
+    overlap: bool | str = False
+    """Its blocks may start before the last kernel ends. The kernel must run `griddepcontrol.wait`."""
     zero: Name | None = None
     """In place of a launch: set this array to zero, inside the timed region."""
     when: bool | str = True
@@ -98,26 +100,50 @@ Launches = Annotated[
 ]
 
 
+class Alternative(KernelSection):
+    when: str
+    """The configurations that run this in place of `kernel`."""
+    launch: Launches = []
+
+
+class TensorMapSection(Section):
+    """A CUtensorMap of a whole array, for the copy engine (TMA). The kernel takes it by value."""
+
+    array: Name
+    box: Annotated[Formulas, Field(min_length=1, max_length=5)]
+    """The elements that one copy moves along each axis, in the order of the array's shape."""
+    swizzle_bytes: Formula = 0
+    """0, 32, 64 or 128."""
+
+
 class Spec(Section):
     """A kernel, its parameters, and how to launch and check it."""
 
     format: Literal[1] = 1
     """The version of the spec format."""
     kernel: KernelSection
+    alternatives: list[Alternative] = []
+    """Other kernels for the same job, each with its own source and launch."""
     parameters: dict[Name, Annotated[list[SpecValue | list[SpecValue]], Field(min_length=1)]] = {}
     """The values of each parameter or group. A parameter becomes a macro of the same name."""
     space: str | None = None
     """A conf file, in place of `parameters`."""
     groups: dict[Name, Annotated[list[Name], Field(min_length=2)]] = {}
     """Parameters that vary together."""
+    only_for: dict[str, list[Name]] = {}
+    """A condition, and the parameters or groups that exist only where it holds."""
     limits: dict[Name, list[SpecValue] | Range] = {}
     """The values that a parameter may take at all, whatever a conf asks for."""
+    formulas: dict[Name, Formula] = {}
+    """Names for expressions. Any expression, a conf's and a later formula included, may use them."""
     constraints: list[str] = []
     """Conditions on parameters, workload and device that a legal configuration meets."""
     default: dict[Name, SpecValue | list[SpecValue]] = {}
     """The configuration in use today. It is measured first, and the winner is compared with it."""
     workloads: Annotated[list[dict[Name, SpecValue]], Field(min_length=1)] = [{}]
     """The problem sizes to tune for. Each may have a `weight`."""
+    workload_options: dict[Name, Annotated[list[SpecValue], Field(min_length=1)]] = {}
+    """Further workload variables, each with the values that it may take. The first is its default."""
     shape_order: list[Name] = []
     """The workload variables that `--shape AxB` fills; by default the whole-numbered ones, in order."""
     defines: dict[Name, bool | Formula] | list[Name] = {}
@@ -126,6 +152,8 @@ class Spec(Section):
     """When an exported build is right for another workload. A define that is not named here must be equal."""
     arguments: Annotated[list[Argument], Field(min_length=1)]
     """In the kernel's order."""
+    tensor_maps: dict[Name, TensorMapSection] = {}
+    """For a launch's `arguments`."""
     launch: Launches = []
     """One launch, or a list that is timed as a whole. A host kernel has none."""
     reference: Function | None = None

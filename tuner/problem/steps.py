@@ -1,34 +1,98 @@
-"""The `launch` section of a spec: checked once, then worked out for each configuration."""
+"""The `launch` sections of a spec: checked once, then worked out for each configuration."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
 
-from tuner.errors import did_you_mean
+from tuner.errors import InputError, did_you_mean
 from tuner.problem.document import Document, Key
 from tuner.problem.expressions import Expression
-from tuner.problem.resolved import Launch, Scalar, Step, Triple, Zero
-from tuner.problem.spec import LaunchSection, Spec
-from tuner.problem.values import IDENTIFIER, Value, macro_text
+from tuner.problem.resolved import Launch, Scalar, Step, TensorMap, Triple, Zero
+from tuner.problem.scope import Scope, applies
+from tuner.problem.spec import KernelSection, LaunchSection, Spec
+from tuner.problem.values import IDENTIFIER, Value, macro_text, show_all
+
+
+class MapTemplate:
+    def __init__(self, spec: Spec, name: str, scope: Scope) -> None:
+        section, keys = spec.tensor_maps[name], ("tensor_maps", name)
+        self.name, self.array = name, section.array
+        shapes = {argument.name: argument.shape for argument in spec.arguments}
+        if name in shapes:
+            raise scope.document.error(f"{name} is an argument too", *keys)
+        if not (shape := shapes.get(self.array)):
+            arrays = [name for name, shape in shapes.items() if shape]
+            raise scope.document.error(
+                f"'{self.array}' is no array{did_you_mean(self.array, arrays)}", *keys, "array"
+            )
+        if len(section.box) != len(shape):
+            raise scope.document.error(
+                f"give a size for each of the {len(shape)} axes of {self.array}", *keys, "box"
+            )
+        self.box = [scope.read(size, *keys, "box") for size in section.box]
+        self.swizzle_bytes = scope.read(section.swizzle_bytes, *keys, "swizzle_bytes")
+
+    def resolve(self, values: Mapping[str, Value]) -> TensorMap:
+        if (swizzle_bytes := self.swizzle_bytes(values)) not in (0, 32, 64, 128):
+            raise InputError(f"{self.swizzle_bytes.where}: it must be 0, 32, 64 or 128, not {swizzle_bytes}")
+        return TensorMap(self.array, tuple(size.count(values) for size in self.box), int(swizzle_bytes))
+
+
+def read_steps(spec: Spec, scope: Scope) -> Iterator["StepTemplate"]:
+    """Those of the kernel, then those of its alternatives, of which the first that holds takes its place."""
+    maps = {name: MapTemplate(spec, name, scope) for name in spec.tensor_maps}
+    chosen = [scope.read(a.when, "alternatives", i, "when").text for i, a in enumerate(spec.alternatives)]
+    passed_over = [f"not ({text})" for text in chosen]
+    owners: list[tuple[KernelSection, list[LaunchSection], tuple[Key, ...], list[str]]] = [
+        (spec.kernel, spec.launch, (), passed_over),
+        *(
+            (a, a.launch, ("alternatives", i), [*passed_over[:i], f"({chosen[i]})"])
+            for i, a in enumerate(spec.alternatives)
+        ),
+    ]
+    for owner, sections, place, conditions in owners:
+        for index, section in enumerate(sections or [LaunchSection()]):
+            keys = (*place, "launch", index) if len(sections) > 1 else (*place, "launch")
+            _check(spec, owner.language, section, scope.document, keys)
+            when = scope.read(section.when, *keys, "when")
+            if conditions:
+                when = scope.read(" and ".join([*conditions, f"({when.text})"]), *keys, "when")
+            names = section.arguments or [argument.name for argument in spec.arguments]
+            yield StepTemplate(owner, section, when, [maps.get(name, name) for name in names], scope, keys)
 
 
 class StepTemplate:
-    def __init__(self, spec: Spec, index: int, document: Document, known: Collection[str]) -> None:
-        section = spec.launch[index] if spec.launch else LaunchSection()
-        keys: tuple[Key, ...] = ("launch", index) if len(spec.launch) > 1 else ("launch",)
-        self.zero = section.zero
-        self._function = section.kernel or spec.kernel.name
-        self.arguments = section.arguments or [argument.name for argument in spec.arguments]
-        _check(spec, section, document, keys)
+    def __init__(
+        self,
+        owner: KernelSection,
+        section: LaunchSection,
+        when: Expression,
+        arguments: list[str | MapTemplate],
+        scope: Scope,
+        keys: tuple[Key, ...],
+    ) -> None:
+        self.owner, self.when, self.zero = owner, when, section.zero
+        self._function, self._where = section.kernel or owner.name, scope.document.where(*keys)
+        self.maps = {argument.name: argument for argument in arguments if isinstance(argument, MapTemplate)}
+        self.arguments = [argument if isinstance(argument, str) else argument.name for argument in arguments]
         self.sizes = {
-            key: [Expression(size, document.where(*keys, key), known) for size in getattr(section, key) or []]
+            key: [scope.read(size, *keys, key) for size in getattr(section, key) or []]
             for key in ("grid", "block", "cluster")
         }
-        self.shared_bytes = Expression(section.shared_bytes, document.where(*keys, "shared_bytes"), known)
-        self.when = Expression(section.when, document.where(*keys, "when"), known)
+        self.shared_bytes = scope.read(section.shared_bytes, *keys, "shared_bytes")
+        self.overlap = scope.read(section.overlap, *keys, "overlap")
 
-        expressions = [self.when, self.shared_bytes, *(e for sizes in self.sizes.values() for e in sizes)]
+        expressions = [
+            when,
+            self.shared_bytes,
+            self.overlap,
+            *(e for sizes in self.sizes.values() for e in sizes),
+        ]
+        expressions += [e for template in self.maps.values() for e in (*template.box, template.swizzle_bytes)]
         self.names = {name for expression in expressions for name in expression.names}
         self.template_arguments = set(re.findall(IDENTIFIER, self._function.partition("<")[2]))
+
+    def is_active(self, values: Mapping[str, Value]) -> bool:
+        return applies(self.when, values) and bool(self.when(values))
 
     def function(self, values: Mapping[str, Value]) -> str | None:
         """The kernel to launch, with its template arguments filled in; None for a step that zeroes."""
@@ -37,17 +101,28 @@ class StepTemplate:
         return None if self.zero else name + bracket + filled
 
     def resolve(
-        self, values: Mapping[str, Value], functions: list[str], scalars: Mapping[str, Scalar]
+        self, values: Mapping[str, Value], functions: list[str], scalars: Mapping[str, Scalar | None]
     ) -> Step:
+        """A scalar is None if it depends on a parameter that the configuration lacks."""
         if (function := self.function(values)) is None:
             return Zero(str(self.zero))
+        lacking = sorted(self.names - values.keys()) + [n for n in self.arguments if not scalars.get(n, True)]
+        if lacking:
+            deciding = show_all({name: values[name] for name in sorted(self.when.names)})
+            raise InputError(
+                f"{self._where}: it runs{deciding and ' for ' + deciding}, where {lacking[0]} does not exist"
+            )
         return Launch(
             functions.index(function),
-            tuple(scalars.get(name, name) for name in self.arguments),
+            tuple(
+                self.maps[n].resolve(values) if n in self.maps else scalars.get(n) or n
+                for n in self.arguments
+            ),
             self._triple("grid", values),
             self._triple("block", values),
             self.shared_bytes.count(values, least=0),
             self._triple("cluster", values),
+            bool(self.overlap(values)),
         )
 
     def _triple(self, key: str, values: Mapping[str, Value]) -> Triple:
@@ -56,20 +131,18 @@ class StepTemplate:
         return x, y, z
 
 
-def _check(spec: Spec, section: LaunchSection, document: Document, keys: tuple[Key, ...]) -> None:
-    language = spec.kernel.language
-    arguments = {argument.name: argument for argument in spec.arguments}
+def _check(
+    spec: Spec, language: str, section: LaunchSection, document: Document, keys: tuple[Key, ...]
+) -> None:
+    known = [*(argument.name for argument in spec.arguments), *spec.tensor_maps]
     for name in section.arguments or []:
-        if name not in arguments:
-            raise document.error(
-                f"unknown argument '{name}'{did_you_mean(name, arguments)}", *keys, "arguments"
-            )
+        if name not in known:
+            raise document.error(f"unknown argument '{name}'{did_you_mean(name, known)}", *keys, "arguments")
     if language == "host":
-        if spec.launch:
-            raise document.error("a host kernel has no launch", "launch")
+        if section.model_fields_set:
+            raise document.error("a host kernel has no launch", *keys)
     elif section.zero:
-        written = [name for name, argument in arguments.items() if argument.role != "input"]
-        if section.zero not in written:
+        if section.zero not in [argument.name for argument in spec.arguments if argument.role != "input"]:
             raise document.error(f"'{section.zero}' is no output or scratch array", *keys, "zero")
         if section.model_fields_set - {"zero", "when"}:
             raise document.error("a step zeroes an array or launches a kernel, not both", *keys)

@@ -2,19 +2,21 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 Value = bool | int | float | str
 Workload = Mapping[str, Value]
 
+ABSENT = "-"
+"""In a table, the value of a parameter that a configuration lacks."""
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})")
 _DECIMAL = re.compile(r"[+-]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][+-]?[0-9]+)?")
 
 
 class Configuration(dict[str, Value]):
-    """A value for every parameter, under the kernel's own names. It is hashable, so never change one."""
+    """A value for each parameter that exists in it, by name. It is hashable, so never change one."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
@@ -58,11 +60,23 @@ def value_like(text: str, examples: list[Value]) -> Value:
 
 
 def show(value: Any) -> str:
+    if value is None:
+        return ABSENT
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def show_all(values: Mapping[str, Value]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in values.items())
+
+
+def in_order(values: Iterable[Any]) -> list[Any]:
+    """The distinct ones: numbers, then text, then None."""
+    return sorted(set(values), key=lambda value: (value is None, isinstance(value, str), value))
+
+
+def names_in(configurations: Iterable[Mapping[str, Value]]) -> list[str]:
+    """Every parameter that any of them has."""
+    return list(dict.fromkeys(name for names in dict.fromkeys(map(tuple, configurations)) for name in names))
 
 
 def macro_text(value: Value) -> str:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -65,6 +66,8 @@ def _weighted(kernel: Kernel, values: Mapping[str, Value], where: str) -> Weight
         try:
             if name == WEIGHT:
                 weight = float(value_like(show(value), [1.0]))
+            elif allowed := kernel.spec.workload_options.get(name):
+                workload[name] = _option(value, allowed)
             else:
                 examples = [listed[name] for listed in kernel.spec.workloads if name in listed]
                 workload[name] = value_like(show(value), examples)
@@ -75,20 +78,32 @@ def _weighted(kernel: Kernel, values: Mapping[str, Value], where: str) -> Weight
             raise InputError(f"{where}: {name} must be at least 1, not {size}")
     if weight < 0:
         raise InputError(f"{where}: a weight cannot be negative")
+    if kernel.options.items() <= workload.items():  # Names and tables stay short where no option is used.
+        workload = {name: value for name, value in workload.items() if name not in kernel.options}
     return Weighted(workload, weight)
 
 
+def _option(value: Value, allowed: list[Value]) -> Value:
+    with suppress(ValueError):
+        if (found := value_like(show(value), allowed)) in allowed:
+            return found
+    raise ValueError(f"one of {', '.join(map(show, allowed))}")
+
+
 def _from_shape(kernel: Kernel, text: str) -> dict[str, Value]:
-    """`1024x4096`, or `W=1024,DTYPE=float16`."""
-    if "=" in text:
-        pairs = [item.partition("=") for item in text.split(",")]
-        return {name.strip(): parse_value(value.strip()) for name, _, value in pairs}
-    order = kernel.spec.shape_order or [n for n, value in kernel.variables.items() if type(value) is int]
-    sizes = [parse_value(size.strip()) for size in re.split(r"[xX×,]", text)]
+    """`1024x4096`, `W=1024,DTYPE=float16`, or both: `1024x4096,DTYPE=float16`."""
+    items = [item.partition("=") for item in text.split(",")]
+    named = {name.strip(): parse_value(value.strip()) for name, sign, value in items if sign}
+    if not (shape := [item for item, sign, _ in items if not sign]):
+        return named
+    order = kernel.spec.shape_order or [
+        name for name, value in kernel.variables.items() if type(value) is int and name not in kernel.options
+    ]
+    sizes = [parse_value(size.strip()) for size in re.split(r"[xX×]", "x".join(shape))]
     if len(sizes) != len(order) or not all(type(size) is int and size >= 1 for size in sizes):
         form = f"{'x'.join(order)}, each a whole number of at least 1" if order else "no shape"
         raise InputError(f"--shape {text}: {kernel.name} takes {form}")
-    return dict(zip(order, sizes, strict=True))
+    return dict(zip(order, sizes, strict=True)) | named
 
 
 def _from_file(kernel: Kernel, path: Path) -> list[Weighted]:
@@ -102,7 +117,8 @@ def _from_file(kernel: Kernel, path: Path) -> list[Weighted]:
     for name in names:
         if name not in known:
             absent = [other for other in known if other not in names]
-            if set(absent) - {WEIGHT} or get_close_matches(name.casefold(), absent):
+            close = get_close_matches(name.casefold(), [other.casefold() for other in absent])
+            if close or set(absent) - {WEIGHT, *kernel.options}:
                 raise InputError(f"{header}: unknown column '{name}'{did_you_mean(name, known)}")
             log.warning("%s: the column '%s' is no workload variable, and is ignored", header, name)
         if names.count(name) > 1:
@@ -113,8 +129,7 @@ def _from_file(kernel: Kernel, path: Path) -> list[Weighted]:
     columns = map(with_decimal_points, zip(*(cells for _, cells in sheet.rows), strict=True))
     for (line, _), *cells in zip(sheet.rows, *columns, strict=True):
         values = {name: cell for name, cell in zip(names, cells, strict=True) if name in known}
-        if values.get(WEIGHT) == "":
-            del values[WEIGHT]
+        values = {n: cell for n, cell in values.items() if cell or n not in (WEIGHT, *kernel.options)}
         for name, cell in values.items():
             if type(kernel.variables.get(name)) is int and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", cell):
                 raise InputError(f"{path}:{line}: {name} is '{cell}'; write it without a separator")

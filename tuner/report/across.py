@@ -37,7 +37,7 @@ def _compare(studies: Sequence[Columns]) -> dict[str, Any]:
     rows += list(others)[: max(_ROWS - len(rows), 0)]
 
     names = [parameter.name for parameter in studies[0].parameters]
-    names = [name for name in names if len({row[name] for row in rows}) > 1] or names
+    names = [name for name in names if len({row.get(name) for row in rows}) > 1] or names
     cells = []
     for study in studies:
         fastest, known = study.times_ms.min(), {m.params: m for m in study.measurements}
@@ -46,7 +46,7 @@ def _compare(studies: Sequence[Columns]) -> dict[str, Any]:
     return {
         "labels": [_label(study) for study in studies],
         "parameters": names,
-        "rows": [[show(row[name]) for name in names] for row in rows],
+        "rows": [[show(row.get(name)) for name in names] for row in rows],
         "winners": [rows.index(winner) for winner in winners],
         "cells": cells,
         "single_loss": single and single.loss,

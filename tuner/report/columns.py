@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner.measure.measurement import Measurement
-from tuner.problem.values import Value
+from tuner.problem.values import Value, in_order
 from tuner.results import StudyResult
 from tuner.study.stored import StoredStudy
 
@@ -13,8 +13,8 @@ from tuner.study.stored import StoredStudy
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    values: list[Value]
-    """Those that were tried: numbers in order, then text."""
+    values: list[Value | None]
+    """Those that were tried: numbers in order, then text, then None for trials that lack it."""
     indices: np.ndarray
     """Each trial's place in `values`."""
 
@@ -33,11 +33,11 @@ class Columns:
         result, space = StudyResult.load(study), study.space
         legal = space.members(m.params for m in result.measurements)
         measurements = [m for m in result.measurements if m.params in legal]
-        parameters = [_parameter(name, [m.params[name] for m in measurements]) for name in space.columns]
+        parameters = [_parameter(name, [m.params.get(name) for m in measurements]) for name in space.columns]
         return cls(result, measurements, parameters, np.array([m.cost for m in measurements]))
 
 
-def _parameter(name: str, column: list[Value]) -> Parameter:
-    values = sorted(set(column), key=lambda value: (isinstance(value, str), value))
+def _parameter(name: str, column: list[Value | None]) -> Parameter:
+    values = in_order(column)
     places = {value: place for place, value in enumerate(values)}
     return Parameter(name, values, np.array([places[value] for value in column], dtype=int))

@@ -22,7 +22,8 @@ class SampledSearch(Search):
     def __init__(self, space: Space, seed: int, sampler: BaseSampler) -> None:
         super().__init__(space, seed)
         self._distributions: dict[str, BaseDistribution] = {
-            axis.name: CategoricalDistribution(axis.choices) for axis in space.axes
+            axis.name: CategoricalDistribution([c for c in axis.choices if c is not None])
+            for axis in space.axes
         }
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -34,8 +35,8 @@ class SampledSearch(Search):
     def choose(self) -> Row | None:
         self._catch_up()
         for _ in range(ASKS):
-            trial = self._study.ask(self._distributions)
-            row = tuple(axis.choices.index(trial.params[axis.name]) for axis in self.space.axes)
+            trial = self._study.ask()
+            row = self.space.suggested(trial.suggest_categorical)
             legal = len(self.space.legal(self.space.array([row])))
             if legal and row not in self.taken:
                 self._running[row] = trial
@@ -57,11 +58,14 @@ class SampledSearch(Search):
         for time_ms, row in history[:50] + history[50 :: len(history) // MAX_HISTORY + 1]:
             value, state = _outcome(time_ms)
             params: dict[str, Any] = {
-                axis.name: axis.choices[i] for axis, i in zip(self.space.axes, row, strict=True)
+                axis.name: axis.choices[i]
+                for axis, i in zip(self.space.axes, row, strict=True)
+                if i != axis.absent
             }
+            distributions = {name: self._distributions[name] for name in params}
             self._study.add_trial(
                 optuna.trial.create_trial(
-                    state=state, value=value, params=params, distributions=self._distributions
+                    state=state, value=value, params=params, distributions=distributions
                 )
             )
 
