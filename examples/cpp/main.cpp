@@ -10,7 +10,7 @@
 
 // The choice can be made at compile time too.
 constexpr auto policy = matmul_tuned::select(90, {1024, 4096, 1024});
-static_assert(!policy || policy.tile_block_m > 0);
+static_assert(!policy || policy.kernel != "tile" || policy.tile_block_m > 0);
 
 void check(CUresult status) {
   const char* name = nullptr;

@@ -17,7 +17,8 @@ enum Consumers {
 constexpr int depth = 64;
 constexpr int warpgroups = CONSUMERS == single ? 1 : 2;
 constexpr int sharers = CONSUMERS == cooperative ? 2 : 1;  // Warpgroups that work on one tile.
-constexpr int bands = HOPPER_M / sharers / 64;             // A wgmma has 64 rows.
+// A wgmma has 64 rows. In a lower tile, it reads on into whatever follows A, and those rows are not stored.
+constexpr int bands = (HOPPER_M / sharers + 63) / 64;
 constexpr int team = CLUSTER_M * CLUSTER_N;
 
 // A fragment is 16 x 8 of C, in one warp. A thread has two neighbours in a row, and two more 8 rows below.
@@ -213,7 +214,7 @@ __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, con
   declare_sums();
   for (u32 tile = work.first_tile + first_turn * work.stride; work.has(tile); tile += turns * work.stride) {
     Output out{c, m, n, work.corner(tile)};
-    out.corner.row += first_row + warp % 4 * 16;
+    out.corner.row = warp % 4 * 16 < HOPPER_M ? out.corner.row + first_row + warp % 4 * 16 : m;
     if (turns == 2 && tile != work.first_tile) pair_sync(1 + warpgroup);
     multiply_tile(work, position, first_row);
     if (turns == 2 && work.has(tile + work.stride)) pair_arrive(2 - warpgroup);

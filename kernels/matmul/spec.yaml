@@ -25,12 +25,12 @@ limits:
   SCHEDULE: [plain, persistent, resident]
   SPLIT_K: {min: 1, max: 64}
   TMA_STORE: [false, true]
-  HOPPER_M: [64, 128, 256]
+  HOPPER_M: [16, 32, 64, 128, 256]
   HOPPER_N: [16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256]
   CONSUMERS: [single, cooperative, pingpong]
   STAGES: {min: 2, max: 32}
-  CLUSTER_M: [1, 2]
-  CLUSTER_N: [1, 2]
+  CLUSTER_M: [1, 2, 4]
+  CLUSTER_N: [1, 2, 4]
   STORE_BUFFERS: {min: 0, max: 8}
   GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
   GEMV_LANES: [1, 2, 4, 8, 16, 32]
@@ -89,11 +89,13 @@ constraints:
   - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
   # Hopper: the copy engine needs rows that start on 16 bytes.
   - KERNEL != "hopper" or (device.arch == 90 and A_ROW % 8 == 0 and B_ROW % 8 == 0 and N * OUTPUT_BYTES % 16 == 0)
-  - WARPGROUP_ROWS in (64, 128) and WARPGROUP_ROWS * HOPPER_N <= 128 * 208
+  - WARPGROUP_ROWS <= 128 and WARPGROUP_ROWS * HOPPER_N <= 128 * 208
+  - WARPGROUP_ROWS >= 64 or (CONSUMERS != "cooperative" and not TRANSPOSE_A and HOPPER_M + HOPPER_N >= 64)
+  - HOPPER_M % (8 * CLUSTER_N) == 0 and (not TRANSPOSE_B or HOPPER_N % (8 * CLUSTER_M) == 0)
   - HOPPER_SHARED_BYTES <= device.max_shared_bytes
   - CLUSTER_BLOCKS <= 16
   - SPLIT_K == 1 or (CONSUMERS != "pingpong" and STORE_BUFFERS == 0 and SPLIT_K <= ceil_div(K, 64))
-  - SPLIT_K == 1 or 4 * HOPPER_M * HOPPER_N <= STAGES * STAGE_BYTES
+  - SPLIT_K == 1 or 4 * max(HOPPER_M, 64) * HOPPER_N <= STAGES * STAGE_BYTES
   # GEMV.
   - KERNEL != "gemv" or (M <= 4 and B_ROW % 8 == 0 and (M == 1 or not TRANSPOSE_A))
   - TRANSPOSE_B or GEMV_THREADS * GEMV_LANES * M <= 48 * 1024

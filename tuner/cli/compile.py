@@ -24,7 +24,7 @@ def command(
     from tuner.options import Options
     from tuner.precompile import precompile
     from tuner.problem.problem import problems_without_device
-    from tuner.problem.values import show
+    from tuner.problem.values import names_in, show
 
     options = Options(
         trials=trials, backend=backend.lower(), jobs=jobs, cache_dir=cache_dir, retry_failed=retry_failed
@@ -39,11 +39,18 @@ def command(
         builds: list[dict[str, Any]] = [{key: getattr(m, key) for key in keys} for m in built]
         print_json({"counts": counts, "arch": arch, "distinct": distinct, "builds": builds})
     else:
+        names = names_in(m.params for m in built)
         rows = [
-            [*map(show, m.params.values()), m.registers, m.spill_bytes, m.shared_bytes, m.status]
+            [
+                *(show(m.params.get(name)) for name in names),
+                m.registers,
+                m.spill_bytes,
+                m.shared_bytes,
+                m.status,
+            ]
             for m in built
         ]
-        print_table([*built[0].params, "registers", "spill bytes", "shared bytes", "status"], rows)
+        print_table([*names, "registers", "spill bytes", "shared bytes", "status"], rows)
         print(f"\n{show_counts(counts)}; {distinct:,} distinct binaries")
         for reason, count in Counter(m.reason for m in built if not m.ok).most_common(8):
             print(f"{count:,} × compile_error: {reason}")

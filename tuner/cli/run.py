@@ -29,7 +29,7 @@ def command(
     from tuner.options import Options
     from tuner.problem.kernel import DEFAULT_KERNEL, load_kernel
     from tuner.problem.problem import Problem
-    from tuner.problem.values import Configuration, show_all, value_like
+    from tuner.problem.values import show_all, value_like
     from tuner.problem.workloads import resolve_workloads
 
     options = Options(
@@ -39,7 +39,9 @@ def command(
     given = {name: text for name, _, text in (setting.partition("=") for setting in settings or [])}
     variables = {name: given.pop(name) for name in loaded.variables if name in given}
     workload = resolve_workloads(loaded, variables)[0].workload
-    examples = {name: list(axis.column(name)) for axis in loaded.axes for name in axis.parameters}
+    examples = {name: [value] for name, value in loaded.fallback.items()}
+    for axis in loaded.axes:
+        examples |= {name: [v for v in axis.column(name) if v is not None] for name in axis.parameters}
     chosen = {}
     for name, text in given.items():
         if name not in examples:
@@ -53,7 +55,10 @@ def command(
     with Machine(loaded, options) as machine, redirect_stdout(sys.stderr):
         problem = Problem(loaded, workload, machine.hardware)
         live = LiveDevice(machine, problem, Data(problem, None, None), options)
-        m = live.run_once(Configuration(problem.first | chosen))
+        configuration = loaded.completed(problem.first | chosen, problem.context)
+        if unused := chosen.keys() - configuration.keys():
+            raise InputError(f"--set {min(unused)}: it does not exist with {show_all(configuration)}")
+        m = live.run_once(configuration)
     if json:
         print_json(
             {"workload": workload, "params": m.params, "status": m.status, "reason": m.reason, "log": m.log}

@@ -81,9 +81,9 @@ def manifest_of(
 
 def _conditions(kernel: Kernel) -> dict[str, Any]:
     return {
-        "constraints": kernel.spec.constraints,
+        "constraints": [constraint.text for constraint in kernel.spec_constraints],
         "compiled_in": {name: expression.text for name, expression in kernel.defines.items()},
-        "reuse": kernel.spec.reuse,
+        "reuse": [condition.text for condition in kernel.reuse],
         "must_start_at_zero": [
             a.name for a in kernel.spec.arguments if a.init == "zeros" and a.role != "input"
         ],

@@ -9,13 +9,14 @@ from tuner.export.rules import Argument, Rules
 from tuner.problem.dtypes import DTYPES
 from tuner.problem.expressions import Expression
 from tuner.problem.steps import StepTemplate
+from tuner.problem.tensor_maps import L2_PROMOTION, element_type
 
 _HEAD = '''\
 """Tuned configurations of {name}. Written by `tuner export`; do not edit."""
 
 from math import gcd, log2, sqrt
 
-from ._choice import Entry, Refused, Table, ceil_div, round_up
+from ._choice import Entry, Refused, Table, Terms, ceil_div, round_up
 '''
 _PROJECT = """\
 [project]
@@ -41,17 +42,23 @@ def python_files(rules: Rules) -> dict[str, bytes]:
 
 def _table_module(rules: Rules) -> str:
     entries = [
-        f"Entry{(c.arch, dict(c.workload), c.constants, c.device, c.conditions, c.cubin, c.symbols)!r}"
+        f"Entry{(c.arch, dict(c.workload), c.constants, c.device, c.terms, c.cubin, c.symbols)!r}"
         for c in rules.choices
     ]
     table = {
         "entries": _lines(entries),
         "sizes": repr(rules.sizes),
-        "conditions": _lines([_formulas(conditions) for conditions in rules.conditions]),
-        "pinned": _formulas(rules.pinned),
-        "preferred": _formulas(rules.preferred),
+        "options": repr(rules.kernel.options),
+        "terms": _lines(
+            [
+                f"Terms({', '.join(map(_formulas, (t.conditions, t.pinned, t.preferred)))})"
+                for t in rules.terms
+            ]
+        ),
     }
-    text = _HEAD.format(name=rules.name) + "from ._launcher import Array, Launcher, Step\n" * rules.on_gpu
+    text = (
+        _HEAD.format(name=rules.name) + "from ._launcher import Array, Launcher, Map, Step\n" * rules.on_gpu
+    )
     text += f"\n_table = {_call('Table', table)}\nselect = _table.select\n"
     if not rules.on_gpu:
         return text
@@ -64,22 +71,33 @@ def _table_module(rules: Rules) -> str:
         "table": "_table",
         "arrays": _lines([_array(argument, rules) for argument in rules.arguments if not argument.value]),
         "scalars": _lines(scalars, "{}"),
-        "steps": _lines([_step(step) for step in rules.kernel.steps]),
-        "item_bytes": repr({name: dtype.itemsize for name, dtype in DTYPES.items()}),
+        "steps": _lines([f"{index}: {_step(step)}" for index, step in rules.steps.items()], "{}"),
+        "types": repr({name: (dtype.itemsize, element_type(dtype)) for name, dtype in DTYPES.items()}),
     }
     text += f"\n_kernel = {_call('Launcher', launcher)}\n"
     return text + "launch, sizes = _kernel.make_launch(), _kernel.sizes\n"
 
 
 def _array(argument: Argument, rules: Rules) -> str:
-    variables = [size.text if size.text in rules.kernel.variables else "" for size in argument.shape]
-    return f"Array({argument.name!r}, {argument.dtype!r}, {_formulas(argument.shape)}, {variables!r})"
+    def variable(size: ast.expr) -> ast.expr:
+        if isinstance(size, ast.IfExp):
+            tested = {node.id for node in ast.walk(size.test) if isinstance(node, ast.Name)}
+            if tested <= rules.kernel.options.keys():
+                return ast.IfExp(size.test, variable(size.body), variable(size.orelse))
+        return ast.Constant(size.id if isinstance(size, ast.Name) else "")
+
+    variables = ", ".join(_lambda(variable(size.tree), size.names) for size in argument.shape)
+    return f"Array({argument.name!r}, {argument.dtype!r}, {_formulas(argument.shape)}, [{variables}])"
 
 
 def _step(step: StepTemplate) -> str:
     sizes = ", ".join(_formulas(step.sizes[key]) for key in ("grid", "block", "cluster"))
-    when, shared_bytes = _formula(step.when), _formula(step.shared_bytes)
-    return f"Step({when}, {step.zero!r}, {step.arguments!r}, {sizes}, {shared_bytes})"
+    maps = ", ".join(
+        f"{name!r}: Map({map.array!r}, {_formulas(map.box)}, {_formula(map.swizzle_bytes)}, {L2_PROMOTION})"
+        for name, map in step.maps.items()
+    )
+    shared_bytes, overlap = _formula(step.shared_bytes), _formula(step.overlap)
+    return f"Step({step.zero!r}, {step.arguments!r}, {sizes}, {shared_bytes}, {overlap}, {{{maps}}})"
 
 
 def _call(name: str, fields: dict[str, str]) -> str:
@@ -95,7 +113,11 @@ def _formulas(expressions: Sequence[Expression]) -> str:
 
 
 def _formula(expression: Expression) -> str:
-    """Its tree holds nothing but arithmetic, and names become keys, so no text turns into code."""
+    return _lambda(expression.tree, expression.names)
+
+
+def _lambda(tree: ast.expr, names: set[str]) -> str:
+    """The tree holds nothing but arithmetic, and names become keys, so no text turns into code."""
 
     def rebuilt(node: Any) -> Any:
         if isinstance(node, list):
@@ -103,7 +125,7 @@ def _formula(expression: Expression) -> str:
         if isinstance(node, ast.Call):
             return ast.Call(node.func, rebuilt(node.args), [])
         if isinstance(node, ast.Name):
-            known = node.id in expression.names
+            known = node.id in names
             return (
                 ast.Subscript(ast.Name("v"), ast.Constant(node.id))
                 if known
@@ -113,4 +135,4 @@ def _formula(expression: Expression) -> str:
             return type(node)(**{field: rebuilt(value) for field, value in ast.iter_fields(node)})
         return node
 
-    return f"lambda v: {ast.unparse(rebuilt(expression.tree))}"
+    return f"lambda v: {ast.unparse(rebuilt(tree))}"

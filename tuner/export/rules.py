@@ -19,6 +19,7 @@ from tuner.problem.hardware import Hardware
 from tuner.problem.kernel import Kernel
 from tuner.problem.problem import Problem
 from tuner.problem.resolved import Launch
+from tuner.problem.scope import applies
 from tuner.problem.values import Configuration, Value, Workload
 
 DEFAULT_ARCH = -1
@@ -32,11 +33,26 @@ class Choice:
     constants: dict[str, Value]
     """Parameters, and the defines that were compiled in."""
     device: dict[str, Value]
-    conditions: int
-    """An index into the rules' conditions."""
-    cubin: str = ""
-    symbols: tuple[str, ...] = ()
-    """Of each step of the launch; empty for one that launches nothing."""
+    terms: int
+    """An index into the rules' terms."""
+    cubin: str
+    symbols: dict[int, str]
+    """By the index of each step that it runs; empty for one that launches nothing."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    """When a choice may serve another workload."""
+
+    conditions: list[Expression]
+    pinned: list[Expression]
+    """These must come out as they did for the tuned workload."""
+    preferred: list[Expression]
+    """A choice for which these do too comes first."""
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[e.text for e in part] for part in (self.conditions, self.pinned, self.preferred)]
 
 
 @dataclass(frozen=True)
@@ -58,8 +74,8 @@ class Rules:
         self.kernel, self.name = kernel, kernel.name.replace("::", "_")
         self.on_gpu = kernel.spec.kernel.language != "host"
         self.cubins: dict[str, bytes] = {}
-        self.conditions: list[list[Expression]] = []
-        known = [*kernel.parameters, *kernel.context_names]
+        self.terms: list[Terms] = []
+        self._known = known = [*kernel.parameters, *kernel.context_names]
         self.arguments = [self._argument(index) for index in range(len(kernel.spec.arguments))]
 
         # What was compiled in must come out the same for another workload, unless `reuse` allows more.
@@ -68,8 +84,8 @@ class Rules:
         fixed = [
             n for n, value in kernel.variables.items() if isinstance(value, str | bool) or n in compiled_in
         ]
-        self.preferred = [expression for name, expression in kernel.defines.items() if name in relaxed]
-        self.pinned = [
+        self._preferred = [expression for name, expression in kernel.defines.items() if name in relaxed]
+        self._pinned = [
             *(Expression(name, kernel.document.label, known) for name in fixed),
             *(expression for name, expression in kernel.defines.items() if name not in relaxed),
             *(step.when for step in kernel.steps if step.when.names),
@@ -79,9 +95,11 @@ class Rules:
         problems = [
             Problem(kernel, e.study.workload, Hardware(**e.study.attributes["device"])) for e in entries
         ]
+        if not all(kernel.has(e.chosen.params, p.context) for e, p in zip(entries, problems, strict=True)):
+            raise InputError("the spec's parameters changed since these studies were run; tune again first")
         builds = _measured_builds(entries, problems, cache_dir) if self.on_gpu else [None] * len(entries)
         self.choices = [
-            self._choice(e.arch, problem, e.chosen.params, e.study.attributes["space"]["constraints"], build)
+            self._choice(e.arch, problem, e.chosen.params, e.constraints, build)
             for e, problem, build in zip(entries, problems, builds, strict=True)
         ]
         self.choices += [
@@ -89,6 +107,8 @@ class Rules:
             for entry, problem in zip(entries, problems, strict=True)
             if self.on_gpu and entry.arch == entries[0].arch and problem.default
         ]
+        self.steps = {i: kernel.steps[i] for i in sorted({i for c in self.choices for i in c.symbols})}
+        """Those that some choice runs."""
 
     def _argument(self, index: int) -> Argument:
         kernel, argument = self.kernel, self.kernel.spec.arguments[index]
@@ -98,39 +118,32 @@ class Rules:
         )
         if argument.value is not None and not dtype.startswith(("bool", "int", "uint", "float32", "float64")):
             raise InputError(f"{where}: an exported launcher cannot pass a scalar of type {dtype}")
-        shape = [Expression(size, where, kernel.context_names) for size in argument.shape or []]
+        shape = [kernel.scope.read(size, "arguments", index, "shape") for size in argument.shape or []]
         return Argument(argument.name, dtype, shape, kernel.scalars.get(argument.name))
 
     def _choice(
         self, arch: int, problem: Problem, params: Configuration, tuned_under: list[str], build: Build | None
     ) -> Choice:
         kernel, values = self.kernel, problem.values(params)
-        known = [*kernel.parameters, *kernel.context_names]
         texts = dict.fromkeys([*(c.text for c in kernel.spec_constraints), *tuned_under])
-        conditions = [
-            *(Expression(text, "a constraint", known, any_case=True) for text in texts),
-            *kernel.reuse,
-        ]
-        listed = [[condition.text for condition in others] for others in self.conditions]
-        if (own := [condition.text for condition in conditions]) not in listed:
-            self.conditions.append(conditions)
-        cubin, symbols = "", []
+        conditions = [Expression(text, "a constraint", self._known, any_case=True) for text in texts]
+        parts = [*conditions, *kernel.reuse], self._pinned, self._preferred
+        terms = Terms(*([e for e in part if applies(e, values)] for part in parts))
+        if terms.texts not in (listed := [others.texts for others in self.terms]):
+            self.terms.append(terms)
+        cubin = ""
         if build:
             cubin = f"sm_{arch}_{digest(build.image)[:12]}.cubin"
             self.cubins[cubin] = build.image
-            steps = iter(problem.steps(params))
-            for template in kernel.steps:
-                step = next(steps) if template.when(values) else None
-                symbols.append(build.functions[step.function].symbol if isinstance(step, Launch) else "")
-        constants = {
-            name: values[name]
-            for name in [*kernel.parameters, *kernel.defines]
-            if name not in kernel.variables
+        active = [index for index, step in enumerate(kernel.steps) if step.is_active(values)]
+        symbols = {
+            index: build.functions[step.function].symbol if build and isinstance(step, Launch) else ""
+            for index, step in zip(active, problem.steps(params), strict=True)
         }
+        constants = {name: value for name, value in values.items() if name not in problem.context}
         device = {name: value for name, value in values.items() if name.startswith("device.")}
-        return Choice(
-            arch, problem.workload, constants, device, [*listed, own].index(own), cubin, tuple(symbols)
-        )
+        index = [*listed, terms.texts].index(terms.texts)
+        return Choice(arch, problem.variables, constants, device, index, cubin, symbols)
 
 
 def _measured_builds(

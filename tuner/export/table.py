@@ -38,6 +38,12 @@ class Entry:
     def weight(self) -> float:
         return self.study.attributes.get("weight", 1.0)
 
+    @property
+    def constraints(self) -> list[str]:
+        """Those that it was tuned under, and may need in order to be right."""
+        space = self.study.attributes["space"]
+        return [text for text in space["constraints"] if text not in space.get("skips", ())]
+
     def to_json(self) -> dict[str, Any]:
         about, winner = self.study.attributes, self.winner
         time_ms = winner.time_ms * (1 + self.loss)
@@ -56,7 +62,7 @@ class Entry:
             "device": about["device"],
             "toolchain": about["toolchain"],
             "timing": about["fingerprint"].get("timing"),
-            "constraints": about["space"]["constraints"],
+            "constraints": self.constraints,
         }
 
 

@@ -62,7 +62,7 @@ def verify(
     if not entries:
         yield Check("workloads", False, "none of the export's matches, so nothing was compared")
         return
-    if any({*e.params, *e.workload} != {*kernel.parameters, *kernel.variables} for e in entries):
+    if not all(_fits(kernel, entry) for entry in entries):
         yield Check("spec", False, "stale: its parameters or workload variables changed")
         return
     yield from _builds(kernel, entries, options)
@@ -70,6 +70,13 @@ def verify(
         yield Check("results and speed", None, "not checked: this machine has no NVIDIA driver")
     else:
         yield from _runs(kernel, entries, options, max_regression)
+
+
+def _fits(kernel: Kernel, entry: ManifestEntry) -> bool:
+    workload = kernel.options | entry.workload
+    return workload.keys() == kernel.variables.keys() and kernel.has(
+        entry.params, workload | entry.device.variables
+    )
 
 
 def _files(folder: Path, manifest: Manifest) -> Iterator[Check]:
@@ -86,7 +93,6 @@ def _label(entry: ManifestEntry) -> str:
 
 
 def _builds(kernel: Kernel, entries: Sequence[ManifestEntry], options: Options) -> Iterator[Check]:
-    own = kernel.spec_constraints
     for (arch, used), group in groupby(entries, key=lambda entry: (entry.arch, entry.toolchain)):
         toolchain = find_toolchain(kernel.spec.kernel.language, backend_of(used))
         same = toolchain.description == used
@@ -100,7 +106,7 @@ def _builds(kernel: Kernel, entries: Sequence[ManifestEntry], options: Options) 
                 pool.submit(problem.program(Configuration(e.params)), retry=True) for e, problem in problems
             ]
             for (entry, problem), build in zip(problems, builds, strict=True):
-                broken = [f"it breaks '{c.text}'" for c in own if not c(problem.context | entry.params)]
+                broken = [f"it breaks '{c.text}'" for c in kernel.broken_by(problem.context | entry.params)]
                 fault = build.result().error or "; ".join(broken)
                 yield Check(_label(entry), not fault, fault or "builds")
 

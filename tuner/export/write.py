@@ -42,8 +42,6 @@ def export(
             raise InputError("replayed winners were never checked here, so they export only as json or csv")
         if not kernel:
             raise InputError(f"{format} needs the kernel's spec: tuner export SPEC --format {format}")
-        if any(entry.chosen.params.keys() != set(kernel.parameters) for entry in entries):
-            raise InputError("the spec's parameters changed since these studies were run; tune again first")
         files = (cpp_files if format == "cpp" else python_files)(Rules(kernel, entries, cache_dir))
     else:
         files = {f"table.{format}": _json_table(entries) if format == "json" else _csv_table(entries)}
@@ -70,7 +68,9 @@ def _json_table(entries: Sequence[Entry]) -> bytes:
     about = {"tuner_export": manifest.FORMAT} | {
         key: entries[0].study.attributes[key] for key in ("kernel", "replayed")
     }
-    return _json(about | {"entries": [{key: entry.to_json()[key] for key in keys} for entry in entries]})
+    return _json(
+        about | {"entries": [{key: row[key] for key in keys} for row in map(Entry.to_json, entries)]}
+    )
 
 
 def _csv_table(entries: Sequence[Entry]) -> bytes:

@@ -117,7 +117,7 @@ class LiveDevice:
         entrant: Baseline | Candidate
         if contestant is None:
             assert problem.kernel.baseline
-            entrant = Baseline(problem.kernel.baseline, problem.scalars(problem.first))
+            entrant = Baseline(problem.kernel.baseline, problem.scalars(problem.first), problem.variables)
         else:
             if (build := self.build(contestant).result()).error:
                 raise Failure("compile_error", build.error, log=build.log)

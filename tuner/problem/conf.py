@@ -1,7 +1,8 @@
-"""The conf file: a parameter and its values a line, and `require` lines. See docs/conf.md."""
+"""The conf file: a parameter and its values a line, and `require` and `skip` lines. See docs/conf.md."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.errors import InputError, did_you_mean
@@ -12,8 +13,15 @@ from tuner.problem.values import Value, value_like
 _LINE = re.compile(r"([^\s,;:=]*)[\s,;:=]*(.*)")
 
 
-def read_conf(path: Path, known: Mapping[str, list[Value]], domains: Domains) -> list[tuple[str, str]]:
-    """Adds the file's values to `domains`, and returns each constraint's text and place.
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    where: str
+    skips: bool
+
+
+def read_conf(path: Path, known: Mapping[str, list[Value]], domains: Domains) -> list[Rule]:
+    """Adds the file's values to `domains`, and returns its `require` and `skip` lines.
 
     `known` has the parameters and groups that the file may name, each with examples of its values.
     """
@@ -27,12 +35,13 @@ def read_conf(path: Path, known: Mapping[str, list[Value]], domains: Domains) ->
         if not match or not match[0]:
             continue
         word, rest = match.groups()
-        if word.casefold() == "require":
-            constraints.append((rest, where))
-        elif name := word if word in known else spellings.get(word.casefold()):
+        name = word if word in known else spellings.get(word.casefold())
+        if word.casefold() == "require" or (word.casefold() == "skip" and not name):
+            constraints.append(Rule(rest, where, word.casefold() == "skip"))
+        elif name:
             _add_values(name, rest, known, domains, where)
         else:
-            hint = did_you_mean(word, [*map(str.lower, known), "require"])
+            hint = did_you_mean(word, [*map(str.lower, known), "require", "skip"])
             raise InputError(f"{where}: unknown parameter '{word[:60]}'{hint}")
     if not domains.by_parameter():
         raise InputError(f"{path}: no line gives a parameter's values")

@@ -84,7 +84,7 @@ class Kernel:
         self.reference = self.function(spec.reference, "reference")
         self.baseline = self.function(spec.baseline, "baseline")
         self.conf = conf or self._own_conf()
-        axes, self._fallback, required = read_parameters(spec, document, self.source, self.conf)
+        axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf)
         self.parameters = [name for axis in axes for name in axis.parameters]
 
         self.context_names = [*self.variables, *hardware.VARIABLES]
@@ -95,7 +95,7 @@ class Kernel:
         self.axes = conditioned(axes, self._conditions)
         self.constraints = [
             *(scope.read(text, "constraints", index) for index, text in enumerate(spec.constraints)),
-            *(scope.read_requirement(text, where) for text, where in required),
+            *map(scope.read_rule, rules),
         ]
         defines = spec.defines if isinstance(spec.defines, dict) else {name: name for name in spec.defines}
         self.defines = {name: scope.read(formula, "defines", name) for name, formula in defines.items()}
@@ -112,9 +112,13 @@ class Kernel:
 
     def completed(self, chosen: Mapping[str, Value], context: Mapping[str, Value]) -> Configuration:
         """`chosen`, with the default of every other parameter that exists for it, and none that does not."""
-        values = {**context, **self._fallback, **chosen}
+        values = {**context, **self.fallback, **chosen}
         exists = {name: when(values) for name, when in self._conditions.items()}
         return Configuration({name: values[name] for name in self.parameters if exists.get(name, True)})
+
+    def has(self, configuration: Mapping[str, Value], context: Mapping[str, Value]) -> bool:
+        """Whether it gives a value to just the parameters that exist for it."""
+        return self.completed(configuration, context).keys() == configuration.keys()
 
     def broken_by(self, values: Mapping[str, Value]) -> list[Expression]:
         """The spec's own constraints that do not hold."""

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from tuner.errors import did_you_mean
-from tuner.problem.conf import read_conf
+from tuner.problem.conf import Rule, read_conf
 from tuner.problem.document import Document
 from tuner.problem.domains import Domains
 from tuner.problem.expressions import Expression
@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 
 def read_parameters(
     spec: Spec, document: Document, source: Source, conf: Path | None
-) -> tuple[list[Axis], Configuration, list[tuple[str, str]]]:
-    """The axes, each parameter's default or else first value, and the text and place of each `require`."""
+) -> tuple[list[Axis], Configuration, list[Rule]]:
+    """The axes, each parameter's default or else first value, and the conf's rules."""
     where = document.where
     domains, defaults = Domains(spec), Domains(spec)
     for name, values in spec.parameters.items():

@@ -4,12 +4,17 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from tuner.problem.conf import Rule
 from tuner.problem.document import Document, Key
 from tuner.problem.expressions import Expression
 from tuner.problem.spec import Formula
 from tuner.problem.values import IDENTIFIER, Value
 
 _WORD = re.compile(rf""""[^"]*"|'[^']*'|(?<![\w.]){IDENTIFIER}""")
+
+
+class Skip(Expression):
+    """Holds unless a conf's `skip` does. That saves measurements, and says nothing of what is right."""
 
 
 class Scope:
@@ -28,14 +33,15 @@ class Scope:
         text = _WORD.sub(lambda word: self._formulas.get(word[0], word[0]), str(formula))
         return Expression(text, self.document.where(*keys), self._known if known is None else known)
 
-    def read_requirement(self, text: str, where: str) -> Expression:
+    def read_rule(self, rule: Rule) -> Expression:
         """A conf's, whose names may have any letter case."""
         formulas = {name.casefold(): formula for name, formula in self._formulas.items()}
         text = _WORD.sub(
             lambda word: word[0] if word[0] in self._known else formulas.get(word[0].casefold(), word[0]),
-            text,
+            rule.text,
         )
-        return Expression(text, where, self._known, any_case=True)
+        given = Expression(text, rule.where, self._known, any_case=True)
+        return Skip(f"not ({given.text})", rule.where, self._known, any_case=True) if rule.skips else given
 
 
 def applies(expression: Expression, values: Mapping[str, Any]) -> bool:

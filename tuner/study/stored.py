@@ -9,6 +9,7 @@ from tuner.errors import InputError, did_you_mean
 from tuner.measure.confirm import Timed, Winner
 from tuner.measure.measurement import Measurement
 from tuner.problem.expressions import Expression
+from tuner.problem.scope import Skip
 from tuner.problem.space import Axis, Space
 from tuner.problem.values import Configuration
 from tuner.study.database import Database, TrialRow
@@ -111,8 +112,12 @@ def axes_from_json(axes: Sequence[Mapping[str, Any]]) -> list[Axis]:
 
 
 def space_to_json(space: Space) -> dict[str, Any]:
-    constraints = [constraint.text for constraint in space.constraints]
-    return {"axes": axes_to_json(space.axes), "constraints": constraints, "context": space.context}
+    return {
+        "axes": axes_to_json(space.axes),
+        "constraints": [constraint.text for constraint in space.constraints],
+        "skips": [constraint.text for constraint in space.constraints if isinstance(constraint, Skip)],
+        "context": space.context,
+    }
 
 
 def winner_to_json(winner: Winner | None) -> dict[str, Any] | None:

@@ -28,45 +28,57 @@ class Entry:
     constants: Values
     """The parameters, and the defines that were compiled in."""
     device: Values
-    conditions: int
+    terms: int
     cubin: str
-    symbols: Sequence[str]
+    symbols: Mapping[int, str]
+    """By the index of each step that it runs."""
 
     def values(self, workload: Values) -> dict[str, Any]:
         return {**self.constants, **self.device, **workload}
 
 
 @dataclass(frozen=True)
-class Table:
-    entries: Sequence[Entry]
-    sizes: Sequence[str]
-    conditions: Sequence[Sequence[Formula]]
+class Terms:
+    conditions: Sequence[Formula]
     pinned: Sequence[Formula]
     preferred: Sequence[Formula]
 
+
+@dataclass(frozen=True)
+class Table:
+    entries: Sequence[Entry]
+    sizes: Sequence[str]
+    options: Values
+    """The variables that a workload may leave out."""
+    terms: Sequence[Terms]
+
     def select(self, arch: int, /, **workload: Any) -> Entry:
         """Of the nearest architecture that is no newer, the nearest workload whose conditions hold."""
+        workload = {**self.options, **workload}
         if workload.keys() != self.entries[0].workload.keys():
             raise TypeError(
                 f"the workload is {', '.join(self.entries[0].workload)}, not {', '.join(workload)}"
             )
-        nearest = max((entry.arch for entry in self.entries if entry.arch <= arch), default=None)
-        usable = [entry for entry in self.entries if entry.arch == nearest and self._holds(entry, workload)]
-        if not usable:
-            raise Refused(
-                f"no configuration is known to be right for {workload} on sm_{arch}; tune one like it"
-            )
-        return min(
-            usable, key=lambda e: (not _same(self.preferred, e, workload), self._distance(e, workload))
-        )
+        nearest = max((entry.arch for entry in self.entries if entry.arch <= arch), default=-1)
+        here = {"device.arch": arch}
+        for tuned in [nearest] if nearest == arch else [nearest, -1]:
+            if usable := [e for e in self.entries if e.arch == tuned and self._holds(e, workload, here)]:
+                return min(
+                    usable,
+                    key=lambda e: (
+                        not _same(self.terms[e.terms].preferred, e, workload, here),
+                        self._distance(e, workload),
+                    ),
+                )
+        raise Refused(f"no configuration is known to be right for {workload} on sm_{arch}; tune one like it")
 
-    def _holds(self, entry: Entry, workload: Values) -> bool:
-        values = entry.values(workload)
+    def _holds(self, entry: Entry, workload: Values, here: Values) -> bool:
+        values, terms = entry.values({**workload, **here}), self.terms[entry.terms]
         try:
-            holds = all(condition(values) for condition in self.conditions[entry.conditions])
+            holds = all(condition(values) for condition in terms.conditions)
         except (ArithmeticError, ValueError):
             return False
-        return holds and _same(self.pinned, entry, workload)
+        return holds and _same(terms.pinned, entry, workload, here)
 
     def _distance(self, entry: Entry, workload: Values) -> float:
         """About the product of the sizes' ratios."""
@@ -77,8 +89,8 @@ class Table:
         return distance
 
 
-def _same(formulas: Sequence[Formula], entry: Entry, workload: Values) -> bool:
-    asked, tuned = entry.values(workload), entry.values(entry.workload)
+def _same(formulas: Sequence[Formula], entry: Entry, workload: Values, here: Values) -> bool:
+    asked, tuned = entry.values({**workload, **here}), entry.values({**entry.workload, **here})
     try:
         return all(formula(asked) == formula(tuned) for formula in formulas)
     except (ArithmeticError, ValueError):

@@ -1,15 +1,16 @@
 """The CUDA driver, through ctypes. It is loaded at the first launch."""
 
 import ctypes
+import math
 import sys
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+from ctypes import byref, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 _MAJOR, _MINOR = 75, 76
-_MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS, _CLUSTER_DIMENSION = 8, 14, 4
+_MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS, _CLUSTER_DIMENSION, _OVERLAP = 8, 14, 4, 6
 
 
 class _Attribute(ctypes.Structure):
@@ -67,7 +68,7 @@ def _module(device: int, cubin: str) -> c_void_p:
 
 
 def kernel_launch(
-    device: int, cubin: str, symbol: str, sizes: Sequence[Any], values: Sequence[Any]
+    device: int, cubin: str, symbol: str, sizes: Sequence[Any], overlap: bool, values: Sequence[Any]
 ) -> Callable[[int], int]:
     """Takes a stream and launches with what `values`, which are ctypes objects, hold by then."""
     grid, block, cluster, shared_bytes = sizes
@@ -75,12 +76,11 @@ def kernel_launch(
     config = _Config(grid, block, shared_bytes)
     if shared_bytes > _fetch(library().cuFuncGetAttribute, c_int, _MAX_DYNAMIC_SHARED, function).value:
         check(library().cuFuncSetAttribute(function, _MAX_DYNAMIC_SHARED, shared_bytes))
+    attributes = [_Attribute(_OVERLAP, 0, (1,))] * overlap
     if cluster != (1, 1, 1):
         check(library().cuFuncSetAttribute(function, _LARGE_CLUSTERS, 1))
-        config.attributes, config.attribute_count = (
-            ctypes.pointer(_Attribute(_CLUSTER_DIMENSION, 0, cluster)),
-            1,
-        )
+        attributes.append(_Attribute(_CLUSTER_DIMENSION, 0, cluster))
+    config.attributes, config.attribute_count = (_Attribute * len(attributes))(*attributes), len(attributes)
     pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
     call = partial(library().cuLaunchKernelEx, byref(config), function, pointers, None)
 
@@ -89,6 +89,37 @@ def kernel_launch(
         return call()
 
     return launch
+
+
+def tensor_map(
+    pointer: c_void_p, shape: Sequence[int], item_bytes: int, box: Sequence[int], codes: Sequence[int]
+) -> tuple[Any, Callable[[int], int]]:
+    """A CUtensorMap, and a step that points it at where `pointer` points by then.
+
+    `codes` are the driver's for the element type, the swizzle and the L2 promotion.
+    """
+    room = ctypes.create_string_buffer(256)
+    encoded = (ctypes.c_char * 128).from_buffer(room, -ctypes.addressof(room) % 128)
+    sizes, rank, (element_type, swizzle, promotion) = shape[::-1], len(shape), codes
+    strides = [item_bytes * math.prod(sizes[: axis + 1]) for axis in range(rank)]
+    wide, narrow = c_uint64 * rank, c_uint * rank
+    layout = wide(*sizes), wide(*strides), narrow(*box[::-1]), narrow(*[1] * rank)
+    check(
+        library().cuTensorMapEncodeTiled(
+            encoded, element_type, rank, pointer, *layout, 0, swizzle, promotion, 0
+        )
+    )
+    move, address = partial(library().cuTensorMapReplaceAddress, encoded, pointer), pointer.value
+
+    def follow(stream: int) -> int:
+        nonlocal address
+        if address == pointer.value:
+            return 0
+        status = move()
+        address = None if status else pointer.value
+        return status
+
+    return encoded, follow
 
 
 def zeroing(pointer: c_void_p, nbytes: int) -> Callable[[int], int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _driver
 from ._arrays import Layout, current_stream, reader
-from ._choice import Formula, Refused, Table, Values
+from ._choice import Entry, Formula, Refused, Table, Values
 
 _KEPT_LAYOUTS = 4096
 _C_TYPES = {"float32": "c_float", "float64": "c_double"}
@@ -21,19 +21,28 @@ class Array:
     dtype: str
     """A type's name, or that of a workload variable."""
     shape: Sequence[Formula]
-    variables: Sequence[str]
-    """For each axis, the workload variable that it equals, if any."""
+    variables: Sequence[Formula]
+    """For each axis, the workload variable that it equals, if any. That may depend on the options."""
+
+
+@dataclass(frozen=True)
+class Map:
+    array: str
+    box: Sequence[Formula]
+    swizzle_bytes: Formula
+    l2_promotion: int
 
 
 @dataclass(frozen=True)
 class Step:
-    when: Formula
     zero: str | None
     arguments: Sequence[str]
     grid: Sequence[Formula]
     block: Sequence[Formula]
     cluster: Sequence[Formula]
     shared_bytes: Formula
+    overlap: Formula
+    maps: Mapping[str, Map]
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,16 @@ class Launcher:
     arrays: Sequence[Array]
     scalars: Mapping[str, tuple[str, Formula | None]]
     """Each one's type and value; the caller passes those without a value."""
-    steps: Sequence[Step]
-    item_bytes: Mapping[str, int]
+    steps: Mapping[int, Step]
+    types: Mapping[str, tuple[int, int]]
+    """Each one's bytes, and its code in a tensor map."""
 
     def sizes(self, arch: int, /, **workload: Any) -> list[tuple[Any, ...]]:
         """The grid, block, cluster and dynamic shared bytes of each kernel launch."""
-        values = self.table.select(arch, **workload).values(workload)
-        self._scalar_values(values)
-        return [_sizes(step, values) for step in self.steps if step.when(values) and not step.zero]
+        entry = self.table.select(arch, **workload)
+        values = entry.values({**self.table.options, **workload})
+        self._scalar_values(entry, values)
+        return [_sizes(step, values) for index in entry.symbols if not (step := self.steps[index]).zero]
 
     def make_launch(self) -> Callable[..., None]:
         prepared: dict[Any, tuple[Any, ...]] = {}
@@ -57,6 +68,9 @@ class Launcher:
 
         def launch(*arrays: Any, stream: Any = None, **named: Any) -> None:
             pointers, layouts = zip(*[reader(array.__class__)(array) for array in arrays], strict=True)
+            for pointer in pointers:
+                if pointer & 15:
+                    raise Refused("an array does not start on 16 bytes, as those that were checked did")
             given = [named.pop(name) for name in passed if name in named] if passed else ()
             # A thread has its own argument buffers, since they are filled in place.
             key = (get_ident(), layouts, len(given), *named.items())
@@ -66,11 +80,8 @@ class Launcher:
                     raise TypeError(f"launch takes {', '.join(wanted)}")
                 if len(prepared) > _KEPT_LAYOUTS:
                     prepared.clear()
-                ready = prepared[key] = self._prepare(layouts, named, passed)
+                ready = prepared[key] = self._prepare(pointers, layouts, named, passed)
             device, slots, steps, _ = ready
-            for pointer in pointers:
-                if pointer & 15:
-                    raise Refused("an array does not start on 16 bytes, as those that were checked did")
             for slot, value in zip(slots, (*pointers, *given), strict=True):
                 slot.value = value
             if stream is None:
@@ -88,46 +99,54 @@ class Launcher:
 
         return launch
 
-    def _prepare(self, layouts: Sequence[Layout], named: Values, passed: Sequence[str]) -> tuple[Any, ...]:
+    def _prepare(
+        self, pointers: Sequence[int], layouts: Sequence[Layout], named: Values, passed: Sequence[str]
+    ) -> tuple[Any, ...]:
         workload, device = self._workload(layouts, named), layouts[0][2]
         arch = _driver.architecture(device)
         entry = self.table.select(arch, **workload)
         if entry.arch // 10 != arch // 10:
             raise Refused(f"there is no cubin for sm_{arch}; tune on such a GPU, merge, and export again")
-        values, nbytes = entry.values(workload), {}
+        values, forms = entry.values(workload), {}
         for array, (shape, dtype, _, _) in zip(self.arrays, layouts, strict=True):
             wanted = tuple(size(values) for size in array.shape), workload.get(array.dtype, array.dtype)
             if (found := (tuple(shape), _type_name(dtype))) != wanted:
                 raise ValueError(
                     f"{array.name} must be {wanted[1]}{list(wanted[0])}, not {found[1]}{list(found[0])}"
                 )
-            nbytes[array.name] = math.prod(shape) * self.item_bytes[wanted[1]]
+            forms[array.name] = wanted[0], *self.types[wanted[1]]
 
-        slots: dict[str, Any] = {array.name: ctypes.c_void_p() for array in self.arrays}
-        slots |= self._scalar_values(values)
+        slots: dict[str, Any] = dict(zip(forms, map(ctypes.c_void_p, pointers), strict=True))
+        slots |= self._scalar_values(entry, values)
+        steps = []
         _driver.check(_driver.library().cuCtxPushCurrent_v2(_driver.context(device)))
         try:
-            steps = [
-                _driver.zeroing(slots[step.zero], nbytes[step.zero])
-                if step.zero
-                else _driver.kernel_launch(
-                    device,
-                    entry.cubin,
-                    symbol,
-                    _sizes(step, values),
-                    [slots[name] for name in step.arguments],
-                )
-                for step, symbol in zip(self.steps, entry.symbols, strict=True)
-                if step.when(values)
-            ]
+            for index, symbol in entry.symbols.items():
+                if (step := self.steps[index]).zero:
+                    shape, item_bytes, _ = forms[step.zero]
+                    steps.append(_driver.zeroing(slots[step.zero], math.prod(shape) * item_bytes))
+                    continue
+                for name, of in step.maps.items():
+                    if name not in slots:
+                        (shape, item_bytes, code), box = (
+                            forms[of.array],
+                            [int(size(values)) for size in of.box],
+                        )
+                        codes = code, (int(of.swizzle_bytes(values)) // 32).bit_length(), of.l2_promotion
+                        slots[name], follow = _driver.tensor_map(
+                            slots[of.array], shape, item_bytes, box, codes
+                        )
+                        steps.append(follow)
+                how = _sizes(step, values), bool(step.overlap(values)), [slots[n] for n in step.arguments]
+                steps.append(_driver.kernel_launch(device, entry.cubin, symbol, *how))
         finally:
             _driver.library().cuCtxPopCurrent_v2(None)
         # The last item keeps alive every value whose address a launch holds.
-        return device, [slots[name] for name in [*nbytes, *passed]], steps, slots
+        return device, [slots[name] for name in [*forms, *passed]], steps, slots
 
     def _workload(self, layouts: Sequence[Layout], named: Values) -> dict[str, Any]:
         variables = self.table.entries[0].workload
-        found: dict[str, Any] = {}
+        found: dict[str, Any] = dict(self.table.options)
         for array, (shape, dtype, device, contiguous) in zip(self.arrays, layouts, strict=True):
             if device < 0 or device != layouts[0][2] or not contiguous:
                 raise ValueError(
@@ -137,13 +156,14 @@ class Launcher:
                 raise ValueError(
                     f"{array.name} must have {len(array.shape)} axes, none empty, not {list(shape)}"
                 )
-            found |= dict(zip([array.dtype, *array.variables], [_type_name(dtype), *shape], strict=True))
+            names = [variable({**self.table.options, **named}) for variable in array.variables]
+            found |= dict(zip([array.dtype, *names], [_type_name(dtype), *shape], strict=True))
         return {name: value for name, value in found.items() if name in variables} | dict(named)
 
-    def _scalar_values(self, values: Values) -> dict[str, Any]:
-        held = {}
+    def _scalar_values(self, entry: Entry, values: Values) -> dict[str, Any]:
+        held, used = {}, {name for index in entry.symbols for name in self.steps[index].arguments}
         for name, (dtype, formula) in self.scalars.items():
-            value = formula(values) if formula else 0
+            value = formula(values) if formula and name in used else 0
             exact = dtype not in _C_TYPES
             held[name] = getattr(ctypes, _C_TYPES.get(dtype, f"c_{dtype}"))(int(value) if exact else value)
             if exact and held[name].value != value:
