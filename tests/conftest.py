@@ -1,7 +1,9 @@
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
+from postgres_server import programs
 
 from tuner.measure.driver import driver_is_absent
 
@@ -10,7 +12,16 @@ settings.register_profile("quick", derandomize=True, max_examples=100, deadline=
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-servers", action="store_true", help="fail without Ray or PostgreSQL")
+
+
 def pytest_runtest_setup(item):
+    lacking = pytest.fail if item.config.getoption("require_servers") else pytest.skip
+    if item.get_closest_marker("ray") and not find_spec("ray"):
+        lacking("needs Ray: uv run --extra ray pytest")
+    if item.get_closest_marker("postgres") and not (find_spec("psycopg") and programs()):
+        lacking("needs PostgreSQL's initdb and pg_ctl, and uv run --extra postgres pytest")
     if item.get_closest_marker("gpu") and driver_is_absent():
         pytest.skip("needs an NVIDIA GPU")
     if item.get_closest_marker("no_driver") and not driver_is_absent():

@@ -4,15 +4,13 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from tuner.job import Progress
 from tuner.measure.data import Reference
-from tuner.measure.timing import Policy
-from tuner.options import DEFAULT_STORAGE, Options
+from tuner.options import DEFAULT_STORAGE, DeviceChoice, Options
 from tuner.problem.kernel import DEFAULT_KERNEL, KernelSource, load_kernel, with_arrays
 from tuner.problem.workloads import Weighted, WorkloadSource, resolve_workloads
 from tuner.results import Result, StudyResult, best_for_all
@@ -45,7 +43,10 @@ def optimize(
     study: str | None = None,
     retry_failed: bool = False,
     replay: PathLike | None = None,
-    device: int | str | None = None,
+    device: DeviceChoice | None = None,
+    executor: str = "local",
+    ray_address: str | None = None,
+    workers: int | None = None,
     backend: str = "nvrtc",
     jobs: int | None = None,
     cache_dir: PathLike | None = None,
@@ -73,11 +74,14 @@ def optimize(
         patience: Stops after this many configurations without a gain of 1%.
         seed: Seeds the sampler.
         transfer: Lets other studies of the same kernel steer the "gp" sampler.
-        storage: The SQLite file.
+        storage: The SQLite file, or a postgresql:// URL.
         study: A name for the study, in place of the one made from its fingerprint.
         retry_failed: Measures failed configurations again.
         replay: A table of recorded measurements to search, in place of a device.
-        device: The number of the GPU.
+        device: The number of the GPU, several numbers, or "all". Each model gets its own studies.
+        executor: "local", or "ray" to build and measure on a Ray cluster.
+        ray_address: The cluster. By default the one that this process is connected to, else a new local one.
+        workers: How many GPUs, or cores for a host kernel, measure at most.
         backend: "nvrtc" or "nvcc".
         jobs: How many compilers run at once; by default one a core.
         cache_dir: Where builds are kept.
@@ -92,26 +96,7 @@ def optimize(
         InputError: A file or an argument is wrong.
         MachineError: This machine lacks something.
     """
-    options = Options(
-        conf=optional_path(conf),
-        sampler=sampler,
-        trials=trials,
-        time_s=time_s,
-        patience=patience,
-        seed=seed,
-        transfer=transfer,
-        storage=os.fspath(storage),
-        study=study,
-        retry_failed=retry_failed,
-        replay=optional_path(replay),
-        device=device,
-        backend=backend,
-        jobs=jobs,
-        cache_dir=optional_path(cache_dir),
-        validate=validate,
-        policy=Policy.of(warmup, iters, l2),
-        timeout_s=timeout_s,
-    )
+    options = Options.of(locals())
     if kernel is None and replay and not conf:
         loaded, weighted = None, [Weighted({})]
         if workloads:
@@ -122,25 +107,20 @@ def optimize(
     database = Database(options.storage)
     with ExitStack() as stack:
         devices = open_devices(stack, loaded, [w.workload for w in weighted], options, inputs, reference)
-        running = open_jobs(stack, database, devices, [w.weight for w in weighted], options)
-        winners = tune(running, options, progress or (lambda _: None))
+        weights = [w.weight for w in weighted] * (len(devices) // len(weighted))
+        running = open_jobs(stack, database, devices, weights, options)
+        tune(running, options, progress or (lambda _: None))
     results = [
         StudyResult(
             job.record.name,
-            winner,
+            job.winner,
             job.record.measurements,
             job.record.attributes,
             database,
             job.measured_now,
         )
-        for job, winner in zip(running, winners, strict=True)
+        for job in running
     ]
     if len(results) == 1:
         return Result(results)
-    return Result(
-        results, best_for_all([[*job.current.values()] for job in running], [w.weight for w in weighted])
-    )
-
-
-def optional_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+    return Result(results, best_for_all([[*job.current.values()] for job in running], weights))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from tuner.build.binary import Build
-from tuner.measure.device import Device, NoReference
+from tuner.measure.confirm import Winner
+from tuner.measure.device import Device, NoReference, Site
 from tuner.measure.measurement import Measurement
 from tuner.options import Options
 from tuner.problem.values import Configuration, show_all
@@ -34,10 +35,17 @@ class Progress:
 
 class Job:
     def __init__(
-        self, device: Device, record: Record, options: Options, related: Callable[[], list[list[Measurement]]]
+        self,
+        device: Device,
+        site: Site,
+        record: Record,
+        options: Options,
+        related: Callable[[], list[list[Measurement]]],
     ) -> None:
         self.device, self.record, self.subject, self.related = device, record, device.subject, related
+        self.site = site
         self.measured_now = 0
+        self.winner: Winner | None = None
         self.abandoned = False
         legal = self.subject.space.members(m.params for m in record.measurements)
         self.current = {m.params: m for m in record.measurements if m.params in legal}
@@ -58,9 +66,14 @@ class Job:
         """Those that count towards the budget."""
         return [measurement for measurement in self.current.values() if not measurement.guest]
 
-    def measure(self, configuration: Configuration, build: Build, guest: bool) -> Measurement:
-        started = datetime.now()
-        measurement = self.device.measure(configuration, build, self.best_ms, self._twins)
+    def measure(self, configuration: Configuration, build: Build, device: Device) -> Measurement:
+        """Runs in a measurer's thread, and changes nothing."""
+        return device.measure(configuration, build, self.best_ms, self._twins)
+
+    def record_result(self, measurement: Measurement, started: datetime, guest: bool) -> Measurement:
+        configuration = measurement.params
+        if twin := self._twins.get(measurement.binary):  # They may have been measured at the same time.
+            measurement = replace(twin, params=configuration, compile_ms=measurement.compile_ms)
         earlier = self.current.get(configuration)
         measurement = replace(measurement, guest=earlier.guest if earlier else guest)
         self.measured_now += 1
@@ -76,7 +89,13 @@ class Job:
         if not measurement.ok and not self.subject.replayed_from:
             self._announce(measurement)
 
+    def finish(self, winner: Winner | None, contest: str) -> None:
+        self.winner = winner
+        self.record.finish(winner, contest)
+
     def abandon(self, error: NoReference) -> None:
+        if self.abandoned:  # Each of its measurers finds out for itself.
+            return
         failure = error.measurement
         if failure.params not in self.current and failure.params in self.subject.space:
             self.measured_now += 1
@@ -85,6 +104,7 @@ class Job:
             self._announce(failure)
         log.error("%s", error)
         self.abandoned = True
+        self.finish(None, "")
 
     def _announce(self, failure: Measurement) -> None:
         """The first failure of a cause is shown at once: it may be a typo that fails them all."""

@@ -9,11 +9,11 @@ from typing import Any, Literal, Self
 import numpy as np
 import optuna
 
-from tuner.api import PathLike, optional_path
+from tuner.api import PathLike
 from tuner.errors import InputError
 from tuner.measure.data import Reference
+from tuner.measure.machine import gpu_index
 from tuner.measure.measurement import Measurement
-from tuner.measure.timing import Policy
 from tuner.options import Options
 from tuner.problem.kernel import DEFAULT_KERNEL, KernelSource, load_kernel, with_arrays
 from tuner.problem.values import Configuration, Value, show_all
@@ -50,17 +50,10 @@ class Objective:
         l2: Literal["warm", "cold"] = "warm",
         timeout_s: float | None = None,
     ) -> None:
-        options = Options(
-            conf=optional_path(conf),
-            replay=optional_path(replay),
-            device=device,
-            backend=backend,
-            cache_dir=optional_path(cache_dir),
-            validate=validate,
-            policy=Policy.of(warmup, iters, l2),
-            timeout_s=timeout_s,
-        )
+        options = Options.of(locals())
         loaded = load_kernel(with_arrays(kernel, inputs), options.conf)
+        if not replay:
+            gpu_index(loaded.spec.kernel.language, device)  # It refuses several.
         first = resolve_workloads(loaded, workload or ())[0].workload
         with ExitStack() as stack:
             (self._device,) = open_devices(stack, loaded, [first], options, inputs, reference)

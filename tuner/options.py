@@ -1,9 +1,11 @@
 """How a run searches, builds, times and stores."""
 
 import math
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
 from tuner.build.toolchain import BACKENDS
 from tuner.errors import InputError, did_you_mean
@@ -13,8 +15,11 @@ if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
 
 SAMPLERS = ("auto", "grid", "tpe", "random", "gp")
+EXECUTORS = ("local", "ray")
 DEFAULT_STORAGE = "studies/tuner.db"
 DEFAULT_TRIALS = 100
+
+DeviceChoice = int | str | Sequence[int]
 
 
 @dataclass(frozen=True)
@@ -28,11 +33,14 @@ class Options:
     patience: int | None = None
     seed: int = 0
     transfer: bool = True
-    storage: str = DEFAULT_STORAGE
+    storage: str = field(default=DEFAULT_STORAGE, repr=False)  # A URL may hold a password.
     study: str | None = None
     retry_failed: bool = False
     replay: Path | None = None
-    device: int | str | None = None
+    device: DeviceChoice | None = None
+    executor: str = "local"
+    ray_address: str | None = None
+    workers: int | None = None
     backend: str = "nvrtc"
     jobs: int | None = None
     cache_dir: Path | None = None
@@ -40,16 +48,31 @@ class Options:
     policy: Policy = field(default_factory=Policy)
     timeout_s: float | None = None
 
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> Self:
+        """From the arguments of `optimize` or `Objective`, by name. Those that are no options are left."""
+        given = {f.name: arguments[f.name] for f in fields(cls) if arguments.get(f.name) is not None}
+        given |= {name: Path(given[name]) for name in ("conf", "replay", "cache_dir") if name in given}
+        given["storage"] = os.fspath(given.get("storage", DEFAULT_STORAGE))
+        return cls(**given, policy=Policy.of(arguments["warmup"], arguments["iters"], arguments["l2"]))
+
     def __post_init__(self) -> None:
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
             raise InputError(f"unknown sampler '{self.sampler}'{did_you_mean(self.sampler, SAMPLERS)}")
         if self.backend not in BACKENDS:
             raise InputError(f"unknown backend '{self.backend}'{did_you_mean(self.backend, BACKENDS)}")
+        if self.executor not in EXECUTORS:
+            raise InputError(f"unknown executor '{self.executor}'{did_you_mean(self.executor, EXECUTORS)}")
+        if self.ray_address is not None and self.executor != "ray":
+            raise InputError("--ray-address needs --executor ray")
+        if self.executor == "ray" and self.device not in (None, "all"):
+            raise InputError(f"--device {self.device}: Ray chooses the GPUs; --workers N limits their number")
         for flag, count, least, most in [
             ("trials", self.trials, 1, math.inf),
             ("patience", self.patience, 1, math.inf),
             ("seed", self.seed, 0, 2**32 - 1),
             ("jobs", self.jobs, 1, 1024),
+            ("workers", self.workers, 1, 4096),
             ("warmup", self.policy.warmup, 0, 10**6),
             ("iters", self.policy.iters, 1, 10**6),
         ]:

@@ -29,8 +29,11 @@ _KILL_WAIT_S = 30
 
 class WorkerDied(Exception):
     def __init__(self, cause: str, log: str) -> None:
-        super().__init__(cause)
+        super().__init__(cause, log)  # Both, so that it can be pickled.
         self.log = log
+
+    def __str__(self) -> str:
+        return self.args[0]
 
 
 class WorkerTimedOut(Exception):
@@ -41,11 +44,11 @@ class Worker:
     """Runs `module:Class` in a new process. After WorkerDied or WorkerTimedOut, make another."""
 
     def __init__(self, factory: str) -> None:
-        self._scratch = Path(tempfile.mkdtemp(prefix="tuner-"))
+        self.scratch = Path(tempfile.mkdtemp(prefix="tuner-"))
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
-        with (self._scratch / "stderr").open("ab") as stderr:
+        with (self.scratch / "stderr").open("ab") as stderr:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, factory, self._scratch, *sys.path],
+                [sys.executable, "-c", _BOOT, factory, self.scratch, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=stderr,
@@ -88,7 +91,7 @@ class Worker:
         log = ""
         with contextlib.suppress(OSError, subprocess.TimeoutExpired):
             self._process.wait(5)
-            with (self._scratch / "stderr").open("rb") as file:
+            with (self.scratch / "stderr").open("rb") as file:
                 file.seek(max(file.seek(0, os.SEEK_END) - 2000, 0))
                 log = file.read().decode(errors="replace").strip()
         self.close()
@@ -96,9 +99,9 @@ class Worker:
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):
-            if self._scratch.exists():  # Only once: by a second time the id may be another process's.
+            if self.scratch.exists():  # Only once: by a second time the id may be another process's.
                 _kill_group(self._process.pid)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
         try:
             self._process.wait(_KILL_WAIT_S)
         except subprocess.TimeoutExpired:

@@ -144,7 +144,7 @@ def best_for_all(studies: Sequence[Sequence[Measurement]], weights: Sequence[flo
 
 @dataclass(frozen=True)
 class Result:
-    """A study a workload. `best`, `measurements` and `study` are those of the first."""
+    """A study a workload and device model. `best`, `measurements` and `study` are those of the first."""
 
     results: list[StudyResult]
     best_for_all: Compromise | None = None

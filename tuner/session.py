@@ -1,4 +1,4 @@
-"""Opens what a run needs: a device and a study for each workload, with their locks."""
+"""Opens what a run needs: a device and a study for each workload and device model, with their locks."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,13 +7,14 @@ from functools import partial
 
 import numpy as np
 
+from tuner.cluster import ray_crews
 from tuner.errors import InputError, MachineError
 from tuner.job import Job
 from tuner.measure.data import Data, Reference
-from tuner.measure.device import Device
+from tuner.measure.device import Device, InPlace
 from tuner.measure.driver import INSTALL_DRIVER, NO_DRIVER, driver_is_absent
 from tuner.measure.live import LiveDevice
-from tuner.measure.machine import Machine
+from tuner.measure.machine import local_crews
 from tuner.measure.measurement import Measurement
 from tuner.measure.replay import replay_kernel, replay_recording, replay_table
 from tuner.measure.timing import Policy
@@ -42,7 +43,7 @@ def open_devices(
     inputs: Mapping[str, np.ndarray] | None = None,
     reference: Reference | None = None,
 ) -> Sequence[Device]:
-    """`kernel` is None only for a table that is replayed by itself."""
+    """`kernel` is None only for a table that is replayed by itself. Each model gets all workloads."""
     if options.replay:
         if len(workloads) > 1:
             raise InputError(f"{options.replay} is a record of one workload; choose one with --shape")
@@ -51,16 +52,18 @@ def open_devices(
         ]
         return _announced(devices, options, "")
     assert kernel
-    if kernel.spec.kernel.language != "host" and driver_is_absent():
+    if options.executor == "local" and kernel.spec.kernel.language != "host" and driver_is_absent():
         for workload in workloads:  # Mistakes in the input come before what the machine lacks.
             budget_of(options, Problem(kernel, workload, typical_hardware("sm_90")).space)
         if options.device is not None or inputs or reference:
             raise MachineError(f"{NO_DRIVER}; {INSTALL_DRIVER} on a machine with a GPU")
         devices = [replay_recording(kernel, workload) for workload in workloads]
         return _announced(devices, options, f"{NO_DRIVER}, so ")
-    machine = stack.enter_context(Machine(kernel, options))
-    problems = [Problem(kernel, workload, machine.hardware) for workload in workloads]
-    return [LiveDevice(machine, problem, Data(problem, inputs, reference), options) for problem in problems]
+    crews = (ray_crews if options.executor == "ray" else local_crews)(stack, kernel, options)
+    problems = [(crew, Problem(kernel, workload, crew.hardware)) for crew in crews for workload in workloads]
+    return [
+        LiveDevice(crew, problem, Data(problem, inputs, reference), options) for crew, problem in problems
+    ]
 
 
 def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequence[Device]:
@@ -78,6 +81,8 @@ def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequenc
         "--l2": policy.cold_l2,
         "--timeout": options.timeout_s,
         "--device": options.device is not None,
+        "--executor": options.executor != Options.executor,
+        "--workers": options.workers,
         "--jobs": options.jobs,
         "--retry-failed": options.retry_failed,
     }
@@ -95,7 +100,8 @@ def open_jobs(
 ) -> list[Job]:
     for device in devices:
         budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
-    names = [study_name(device.subject, options.study, len(devices) > 1) for device in devices]
+    models = len({device.subject.hardware.name for device in devices})
+    names = [study_name(d.subject, options.study, len(devices) > models, models > 1) for d in devices]
     known = database.study_attributes()
     names = [known.get(name, {}).get("lineage", name) for name in names]
     for name in sorted(set(names)):  # In one order, so that two runs never wait for each other.
@@ -104,11 +110,13 @@ def open_jobs(
     studies = current_studies(database)
     others = [study for study in studies if study.attributes["lineage"] not in names]
     jobs: list[Job] = []
+    replayer = [object()]
     for device, name, weight in zip(devices, names, weights, strict=True):
         subject = device.subject
         stored = find_study(subject, name, bool(options.study), studies)
         record = Record(database, writer, subject, name, stored, weight)
-        jobs.append(Job(device, record, options, partial(_related, device, jobs, others)))
+        site = device if isinstance(device, LiveDevice) else InPlace(device, replayer)
+        jobs.append(Job(device, site, record, options, partial(_related, device, jobs, others)))
         size = subject.space.size
         log.info(
             "%s: %s, %s measured before",

@@ -1,160 +1,138 @@
-"""The whole algorithm: search each workload, try its leaders on the others, and confirm the winners."""
+"""The whole algorithm: search each workload, try its leaders on the others, and confirm the winners.
+
+Each step says what to measure on a workload. The pipeline carries it out, on one measurer or on many.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import chain, islice, zip_longest
+from functools import partial
+from itertools import chain, count, islice, zip_longest
 
+from tuner import pipeline
 from tuner.build.binary import Build
 from tuner.digest import digest
 from tuner.job import Job, Progress
 from tuner.measure.confirm import Disqualified, Winner, confirm, leaders
-from tuner.measure.device import NoReference
+from tuner.measure.device import Device
 from tuner.measure.measurement import Measurement
 from tuner.options import Options
+from tuner.pipeline import Task
 from tuner.problem.values import Configuration
 from tuner.search.choose import budget_of, make_search
 
 log = logging.getLogger(__name__)
 
 GUESTS_EACH, MAX_GUESTS = 3, 64
+MAX_BLIND = 32
+"""A search that learns has this many configurations under way at most, or a quarter of a larger budget."""
 REAL_GAIN = 0.01
 """What `--patience` counts as a gain."""
 
 Watcher = Callable[[Progress], None]
 
 
-def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> list[Winner | None]:
+def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
+    """Leaves each job with its `winner`."""
     end = time.monotonic() + (options.time_s or math.inf)
-    for position, job in enumerate(jobs):
-        share_s = (end - time.monotonic()) / (len(jobs) - position)
-        try:
-            _search(job, options, time.monotonic() + share_s, watch)
-        except NoReference as error:
-            job.abandon(error)
+    pipeline.run([job for job in jobs if job.stale], lambda job, _: _recheck(job, watch))
+    pipeline.run(
+        [job for job in jobs if not job.abandoned and _wanted(job, options)],
+        lambda job, turns: _search(job, options, (end - time.monotonic()) / turns, watch),
+    )
     ranks = zip_longest(*(leaders(job.own, GUESTS_EACH) for job in jobs))
     guests = list(dict.fromkeys(m.params for m in chain.from_iterable(ranks) if m))[:MAX_GUESTS]
-    return [_conclude(job, guests) for job in jobs]
+    undecided = [job for job in jobs if not job.abandoned and (_unseen(job, guests) or not _settle(job))]
+    pipeline.run(
+        undecided, lambda job, _: Task(_unseen(job, guests), guest=True, finale=partial(_confirm, job))
+    )
 
 
-def _search(job: Job, options: Options, deadline: float, watch: Watcher) -> None:
-    space, default = job.subject.space, job.subject.default
-    budget = budget_of(options, space)
-    wanted, started = max(budget - len(job.own), 0), time.monotonic()
-    total = len(job.own) + wanted
+def _recheck(job: Job, watch: Watcher) -> Task:
+    """For `--retry-failed` and `--validate`."""
+    report, numbers = _reporter(job, math.inf, watch), count(1)
 
-    def report(measurement: Measurement, done: int, left: int) -> None:
-        now = time.monotonic()
-        # Builds that are under way are half done on average.
-        left_s = max(
-            min((now - started) / (job.measured_now + job.device.jobs / 2) * left, deadline - now), 0
-        )
-        best_ms = job.best_ms if job.best_ms < math.inf else None
-        watch(
-            Progress(
-                job.record.name,
-                done,
-                done + left,
-                best_ms,
-                left_s,
-                measurement,
-                bool(job.subject.replayed_from),
-            )
-        )
+    def observe(measurement: Measurement) -> bool:
+        report(measurement, done := next(numbers), len(job.stale) - done)
+        return True
 
-    for done, measurement in enumerate(_pipeline(job, job.stale, 4 * job.device.jobs, retry=True), 1):
-        report(measurement, done, len(job.stale) - done)
-    patience = _Patience(options.patience, job.own)
-    if not wanted or patience.is_over:
-        return
+    return Task(job.stale, observe, retry=True)
 
+
+def _wanted(job: Job, options: Options) -> int:
+    if _Patience(options.patience, job.own).is_over:
+        return 0
+    return max(budget_of(options, job.subject.space) - len(job.own), 0)
+
+
+def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
+    space, default, deadline = job.subject.space, job.subject.default, time.monotonic() + share_s
+    wanted, before, patience = _wanted(job, options), len(job.own), _Patience(options.patience, job.own)
+    report, numbers = _reporter(job, deadline, watch), count(1)
     search = make_search(options, space, job.related)
     for measurement in job.current.values():
         search.observe(measurement)
     first = [default] if default and default not in job.current and default in space else []
     for configuration in first:
         search.claim(configuration)
-    proposals = islice(chain(first, iter(search.propose, None)), wanted)
-    # A search that learns keeps every core busy and no more, since what it proposes ahead it proposes blind.
-    ahead = job.device.jobs + 1 if search.learns else 4 * job.device.jobs
-    for done, measurement in enumerate(_pipeline(job, proposals, ahead, retry=options.retry_failed), 1):
+
+    def observe(measurement: Measurement) -> bool:
         search.observe(measurement)
         patience.add(measurement)
-        report(measurement, total - wanted + done, wanted - done)
+        report(measurement, before + (done := next(numbers)), wanted - done)
         if done < wanted and (patience.is_over or time.monotonic() > deadline):
             reason = f"no gain in {options.patience} configurations" if patience.is_over else "the time is up"
-            log.info("stopping after %d of %d: %s", total - wanted + done, total, reason)
-            return
+            log.info("stopping after %d of %d: %s", before + done, before + wanted, reason)
+            return False
+        return True
+
+    proposals = islice(chain(first, iter(search.propose, None)), wanted)
+    max_blind = max(MAX_BLIND, wanted // 4) if search.learns else None
+    return Task(proposals, observe, max_blind, retry=options.retry_failed)
 
 
-def _pipeline(
-    job: Job, configurations: Iterable[Configuration], ahead: int, *, retry: bool = False, guest: bool = False
-) -> Iterator[Measurement]:
-    """Measures each configuration as its build finishes, with up to `ahead` builds under way."""
-    waiting = iter(configurations)
-    pending: dict[Configuration, Future[Build]] = {}
-    try:
-        while True:
-            for configuration in islice(waiting, ahead - len(pending)):
-                pending[configuration] = job.device.build(configuration, retry=retry)
-                if pending[configuration].done():  # Cached or replayed: looking ahead would gain nothing.
-                    break
-            if not pending:
-                return
-            job.device.get_ready()
-            # The first to be proposed, which is the default, is also the first to be measured.
-            wait(
-                pending.values() if job.measured_now else islice(pending.values(), 1),
-                return_when=FIRST_COMPLETED,
-            )
-            ready = next(configuration for configuration, build in pending.items() if build.done())
-            yield job.measure(ready, pending.pop(ready).result(), guest)
-    finally:
-        for build in pending.values():
-            build.cancel()
+def _unseen(job: Job, guests: Sequence[Configuration]) -> list[Configuration]:
+    legal = job.subject.space.members(guests)
+    return [guest for guest in guests if guest in legal and guest not in job.current]
 
 
-def _conclude(job: Job, guests: Sequence[Configuration]) -> Winner | None:
-    winner, contest = None, ""
-    try:
-        if not job.abandoned:
-            legal = job.subject.space.members(guests)
-            unseen = [guest for guest in guests if guest in legal and guest not in job.current]
-            list(_pipeline(job, unseen, MAX_GUESTS, guest=True))
-            winner, contest = _confirm(job)
-    except NoReference as error:
-        job.abandon(error)
-    job.record.finish(winner, contest)
-    return winner
+def _contest(job: Job, finalists: Sequence[Measurement], baseline: bool) -> str:
+    subject = job.subject
+    return digest([[m.params, m.time_ms] for m in finalists], subject.default, baseline and subject.baseline)
 
 
-def _confirm(job: Job) -> tuple[Winner | None, str]:
-    """The winner, and a digest of the contest that it won."""
+def _settle(job: Job, baseline: bool = True) -> bool:
+    """Finishes a job that needs no final rounds: nothing is valid, or the same leaders have had theirs."""
+    finalists = leaders(job.current.values())
+    contest = _contest(job, finalists, baseline and bool(job.subject.baseline)) if finalists else ""
+    winner = job.record.confirmed_winner(contest) if finalists else None
+    if settled := bool(winner or not finalists):
+        job.finish(winner, contest)
+    return settled
+
+
+def _confirm(job: Job, device: Device) -> None:
+    """All finalists are timed on this one device: two cards of a model differ by more than they do."""
     subject = job.subject
     default, baseline = subject.default, bool(subject.baseline)
     if default and default in job.current and not job.current[default].ok:
         default = None
-    while finalists := leaders(job.current.values()):
-        best = finalists[0]
-        contest = digest(
-            [[m.params, m.time_ms] for m in finalists], subject.default, baseline and subject.baseline
-        )
-        if winner := job.record.confirmed_winner(contest):
-            return winner, contest
-        launches = job.device.launches
-        if (opening := job.device.arena(best.cost)) is None:
-            default_ms = job.device.measure(default, Build(), best.cost, {}).time_ms if default else None
-            return Winner(
-                best.params, best.cost, default_ms=default_ms, launches=launches(best.params)
-            ), contest
+    while not _settle(job, baseline):
+        finalists = leaders(job.current.values())
+        best, contest = finalists[0], _contest(job, finalists, baseline)
+        if (opening := device.arena(best.cost)) is None:
+            default_ms = device.measure(default, Build(), best.cost, {}).time_ms if default else None
+            launches = device.launches(best.params)
+            job.finish(Winner(best.params, best.cost, default_ms=default_ms, launches=launches), contest)
+            return
         try:
             with opening as arena:
                 winner = confirm(arena, [m.params for m in finalists], default, baseline)
-            return replace(winner, flags=arena.flags, launches=launches(winner.params)), contest
+            job.finish(replace(winner, flags=arena.flags, launches=device.launches(winner.params)), contest)
+            return
         except Disqualified as out:
             if out.contestant is None:
                 log.warning("no comparison with %s: %s", subject.baseline, out.failure.reason)
@@ -165,7 +143,21 @@ def _confirm(job: Job) -> tuple[Winner | None, str]:
                 for twin in [m for m in job.current.values() if m.binary == earlier.binary]:
                     job.add(twin.failed(out.failure), datetime.now())
             default = None if default == out.contestant else default
-    return None, ""
+
+
+def _reporter(job: Job, deadline: float, watch: Watcher) -> Callable[[Measurement, int, int], None]:
+    """It takes a result, and how many are done and left."""
+    started, earlier = time.monotonic(), job.measured_now
+
+    def report(measurement: Measurement, done: int, left: int) -> None:
+        now = time.monotonic()
+        # Builds that are under way are half done on average.
+        each_s = (now - started) / (job.measured_now - earlier + job.device.jobs / 2)
+        left_s = max(min(each_s * left, deadline - now), 0)
+        best_ms, replayed = job.best_ms if job.best_ms < math.inf else None, bool(job.subject.replayed_from)
+        watch(Progress(job.record.name, done, done + left, best_ms, left_s, measurement, replayed))
+
+    return report
 
 
 class _Patience:

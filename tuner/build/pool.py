@@ -4,10 +4,13 @@ import os
 import re
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
+from tuner.background import finished
 from tuner.build.binary import Build
 from tuner.build.cache import Cache
 from tuner.build.toolchain import Toolchain
@@ -17,7 +20,10 @@ from tuner.problem.resolved import Program
 from tuner.process import Worker, WorkerDied, WorkerTimedOut
 
 COMPILE_LIMIT_S = 300
+COMPILER = "tuner.build.compilers:Compiler"
 CACHE_FORMAT = 1  # Raise it when the compilers' options or Build's fields change.
+
+__all__ = ["COMPILER", "BuildPool", "available_cores", "compile_in", "finished"]
 
 _ARCH_FLAG = re.compile(
     r"--?(?:arch|gpu-architecture|gencode|generate-code)[= ].*?(?:sm|compute)_(\d+)([af]?).*"
@@ -28,10 +34,25 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def finished(build: Build) -> Future[Build]:
-    future: Future[Build] = Future()
-    future.set_result(build)
-    return future
+def compile_in(worker: Worker, program: Program, toolchain: Toolchain, arch: str) -> Build:
+    """After a build that is not `repeatable`, the worker is closed and another is needed."""
+    try:
+        build = worker.call("compile", program, toolchain, arch, timeout_s=COMPILE_LIMIT_S)
+    except WorkerDied as death:
+        build = Build(error=f"the compiler crashed: {death}", log=death.log, repeatable=False)
+    except WorkerTimedOut:
+        build = Build(error=f"the compiler took over {COMPILE_LIMIT_S} s", repeatable=False)
+    if not build.repeatable:
+        worker.close()
+    return build
+
+
+@dataclass
+class _Order:
+    """A build that is under way. Several workloads may wait for it, and each may cancel only for itself."""
+
+    future: Future[Build]
+    waiting: int = 0
 
 
 class BuildPool:
@@ -43,38 +64,36 @@ class BuildPool:
         self.toolchain, self.jobs = toolchain, jobs or available_cores()
         self._arch, self._cache, self._guard = arch, cache, guard
         self._threads = ThreadPoolExecutor(self.jobs, thread_name_prefix="build")
-        self._running: dict[str, Future[Build]] = {}
+        self._running: dict[str, _Order] = {}
         self._workers: dict[int, Worker] = {}
         self._lock = threading.RLock()
         self._closed = False
 
-    def submit(self, program: Program, *, retry: bool = False) -> Future[Build]:
+    def submit(self, program: Program, *, retry: bool = False, arch: str | None = None) -> Future[Build]:
         """A cached build comes back finished. `retry` compiles a cached failure again."""
-        program, arch = self._targeted(program)
+        program, arch = _targeted(program, arch or self._arch)
         key = digest(
             CACHE_FORMAT, self.toolchain.description, arch, program.language, program.source_digest,
             [os.path.relpath(folder, program.path.parent) for folder in program.include],
             program.flags, program.macros, program.functions,
         )  # fmt: skip
         with self._lock:
-            if key in self._running and not self._running[key].cancelled():
-                return self._running[key]
-            if (build := self._cache.get(key)) and not (retry and build.error):
-                return finished(build)
-            future = self._running[key] = self._threads.submit(self._build, key, program, arch)
-            return future
+            if key not in self._running:
+                if (build := self._cache.get(key)) and not (retry and build.error):
+                    return finished(build)
+                self._running[key] = _Order(self._threads.submit(self._build, key, program, arch))
+            order, own = self._running[key], Future[Build]()
+            order.waiting += 1
+        own.add_done_callback(partial(self._withdraw, key, order))
+        order.future.add_done_callback(partial(_pass_on, own))
+        return own
 
-    def _targeted(self, program: Program) -> tuple[Program, str]:
-        """Takes a flag such as `-arch=sm_90a` as the target, since each backend spells it differently."""
-        flags, arch = [], self._arch
-        for flag in program.flags:
-            if not (match := _ARCH_FLAG.fullmatch(flag)):
-                flags.append(flag)
-            elif f"sm_{match[1]}" == self._arch.rstrip("af"):
-                arch = f"sm_{match[1]}{match[2]}"
-            else:
-                raise MachineError(f"the kernel is built with {flag}, but the target is {self._arch}")
-        return replace(program, flags=tuple(flags)), arch
+    def _withdraw(self, key: str, order: _Order, own: Future[Build]) -> None:
+        if own.cancelled() and not order.future.done():
+            with self._lock:
+                order.waiting -= 1
+                if not order.waiting and order.future.cancel():
+                    del self._running[key]
 
     def _build(self, key: str, program: Program, arch: str) -> Build:
         try:
@@ -89,20 +108,15 @@ class BuildPool:
 
     def _compile(self, program: Program, arch: str) -> Build:
         thread = threading.get_ident()
-        worker = self._workers.get(thread) or Worker("tuner.build.compilers:Compiler")
+        worker = self._workers.get(thread) or Worker(COMPILER)
         with self._lock:
             self._workers[thread] = worker
             if self._closed:
                 worker.close()
-        try:
-            return worker.call("compile", program, self.toolchain, arch, timeout_s=COMPILE_LIMIT_S)
-        except WorkerDied as death:
-            failure = Build(error=f"the compiler crashed: {death}", log=death.log, repeatable=False)
-        except WorkerTimedOut:
-            failure = Build(error=f"the compiler took over {COMPILE_LIMIT_S} s", repeatable=False)
-        with self._lock:
-            del self._workers[thread]
-        return failure
+        if not (build := compile_in(worker, program, self.toolchain, arch)).repeatable:
+            with self._lock:
+                del self._workers[thread]
+        return build
 
     def __enter__(self) -> Self:
         return self
@@ -115,3 +129,26 @@ class BuildPool:
         with ThreadPoolExecutor(self.jobs) as closers:
             list(closers.map(Worker.close, workers))
         self._threads.shutdown()
+
+
+def _pass_on(own: Future[Build], shared: Future[Build]) -> None:
+    with suppress(InvalidStateError):  # It was cancelled.
+        if shared.cancelled():
+            own.cancel()
+        elif error := shared.exception():
+            own.set_exception(error)
+        else:
+            own.set_result(shared.result())
+
+
+def _targeted(program: Program, target: str) -> tuple[Program, str]:
+    """Takes a flag such as `-arch=sm_90a` as the target, since each backend spells it differently."""
+    flags, arch = [], target
+    for flag in program.flags:
+        if not (match := _ARCH_FLAG.fullmatch(flag)):
+            flags.append(flag)
+        elif f"sm_{match[1]}" == target.rstrip("af"):
+            arch = f"sm_{match[1]}{match[2]}"
+        else:
+            raise MachineError(f"the kernel is built with {flag}, but the target is {target}")
+    return replace(program, flags=tuple(flags)), arch

@@ -21,6 +21,8 @@ def command(device: flags.Device = None, json: flags.Json = False) -> None:
         ("host compiler", False, partial(_toolchain, "host", "")),
         ("cuBLAS", False, _cublas),
         ("dashboard", False, partial(_package, "optuna-dashboard", "dashboard")),
+        ("Ray", False, partial(_package, "ray", "ray")),
+        ("PostgreSQL", False, partial(_package, "psycopg", "postgres")),
     ]
     found = []
     for name, needed, check in checks:
@@ -46,14 +48,14 @@ def command(device: flags.Device = None, json: flags.Json = False) -> None:
 
 def _gpu(device: str | None) -> str:
     from tuner.measure.driver import INSTALL_DRIVER, driver_is_absent
-    from tuner.measure.machine import describe_gpu, gpu_index
+    from tuner.measure.machine import chosen_gpus, describe_gpu
 
     if driver_is_absent():
         raise MachineError(
             f"no NVIDIA driver; {INSTALL_DRIVER}. Host kernels, `compile` and replay work without"
         )
-    gpu = describe_gpu(gpu_index("cuda", device) or 0)
-    return f"{gpu.name}, sm_{gpu.arch}, {gpu.sm_count} SMs, driver {gpu.driver}"
+    gpus = map(describe_gpu, chosen_gpus("cuda", device))
+    return "; ".join(f"{gpu.name}, sm_{gpu.arch}, {gpu.sm_count} SMs, driver {gpu.driver}" for gpu in gpus)
 
 
 def _toolchain(language: str, backend: str) -> str:

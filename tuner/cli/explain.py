@@ -27,7 +27,7 @@ def command(
     from tuner.study.stored import select_studies
 
     if not (studies := select_studies(storage, study)):
-        raise InputError(f"{storage} has no study")
+        raise InputError("the database has no study")
     stored = studies[-1]
     found = _find(stored, trial)
     m, words = found.measurement, _command(stored, found)

@@ -16,7 +16,7 @@ Shapes = Annotated[
 Workloads = Annotated[
     Path | None, Option(metavar="FILE.csv", help="A workload a row, with an optional weight.")
 ]
-Storage = Annotated[str, Option(metavar="PATH", help="The SQLite database.")]
+Storage = Annotated[str, Option(metavar="PATH|URL", help="The SQLite file, or postgresql://USER@HOST/NAME.")]
 Study = Annotated[str | None, Option(metavar="NAME", help="The study's name.")]
 Backend = Annotated[str, Option(metavar="nvrtc|nvcc", help="The CUDA compiler.")]
 Arch = Annotated[str, Option(metavar="sm_NN", help="The GPU architecture.")]

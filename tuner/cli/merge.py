@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 def command(
-    databases: Annotated[list[str], Argument(metavar="A.db B.db ...", help="The databases to read.")],
+    databases: Annotated[list[str], Argument(metavar="A.db B.db ...", help="The files or URLs to read.")],
     output: Annotated[
         str, Option("--output", "-o", metavar="C.db", help="The database to create or add to.")
     ],

@@ -45,7 +45,18 @@ def command(
     replay: Annotated[
         Path | None, Option(metavar="TABLE", help="Search recorded measurements; needs no GPU.")
     ] = None,
-    device: flags.Device = None,
+    device: Annotated[
+        str | None, Option(metavar="N|0,1|all", help="The GPUs to measure on (by default 0).")
+    ] = None,
+    executor: Annotated[
+        str, Option(metavar="local|ray", help="ray builds and measures on a Ray cluster.")
+    ] = "local",
+    ray_address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="The cluster, or auto (by default a local one starts).")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Measure on at most N GPUs, or on N cores for a host kernel.")
+    ] = None,
     backend: flags.Backend = "nvrtc",
     jobs: flags.Jobs = None,
     cache_dir: flags.CacheDir = None,
@@ -87,6 +98,9 @@ def command(
                 retry_failed=retry_failed,
                 replay=replay,
                 device=device,
+                executor=executor.lower(),
+                ray_address=ray_address,
+                workers=workers,
                 backend=backend.lower(),
                 jobs=jobs,
                 cache_dir=cache_dir,

@@ -23,7 +23,7 @@ def command(
     from tuner.study.stored import select_studies
 
     if not (studies := select_studies(storage, study)):
-        raise InputError(f"{storage} has no studies of the tuner; run `tuner optimize` first")
+        raise InputError("the database has no studies of the tuner; run `tuner optimize` first")
     _save(output, render(studies))
     if json:
         print_json({"output": str(output), "studies": [stored.name for stored in studies]})

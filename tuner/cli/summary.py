@@ -97,9 +97,11 @@ def _print_overview(result: Result) -> None:
     def ratio(value: float | None) -> str:
         return f"{value:.2f}×" if value else ""
 
+    several = len({study.attributes["device"]["name"] for study in result.results}) > 1
     rows = [
         [
             show_all(study.workload) or study.name,
+            *[study.attributes["device"]["name"]] * several,
             study.best and show_time(study.best.time_ms) + " (replayed)" * study.replayed,
             ratio(study.rates.get("vs_default")),
             ratio(study.rates.get("vs_baseline")),
@@ -107,7 +109,7 @@ def _print_overview(result: Result) -> None:
         ]
         for study in result.results
     ]
-    print_table(["workload", "time", "vs default", "vs baseline", "winner"], rows)
+    print_table(["workload", *["device"] * several, "time", "vs default", "vs baseline", "winner"], rows)
     if single := result.best_for_all:
         print(f"\nBest single configuration: {show_all(single.params)}")
         print(f"  It loses {single.loss:.1%} on (geometric) average and {max(single.losses):.1%} at worst.")

@@ -1,17 +1,20 @@
 """The seam between searching and measuring. A real machine and a replayed table both stand behind it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from tuner.background import finished
 from tuner.build.binary import Build
-from tuner.errors import TunerError
+from tuner.errors import MachineError, TunerError
 from tuner.measure.measurement import Measurement
 from tuner.problem.hardware import Hardware
 from tuner.problem.space import Space
 from tuner.problem.values import Configuration, Workload
+
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,46 @@ class Device(Protocol):
 
     def arena(self, best_ms: float) -> AbstractContextManager[Arena] | None:
         """None where nothing can be timed again."""
+
+
+class Site(Protocol):
+    """Where a device's work is done."""
+
+    measurers: list[Any]
+    """One list for all workloads on the same device model."""
+    room: int
+    """How many workloads of this size the memory holds at once."""
+
+    def start(self, measurer: Any, work: Callable[[Device], _T]) -> Future[_T]:
+        """Calls `work` with the device as it is on that measurer, which must be free."""
+
+    def prepare(self) -> None:
+        """The workload's turn is near."""
+
+    def put_aside(self) -> None:
+        """Its turn is over."""
+
+
+@dataclass
+class InPlace:
+    """The site of a device that answers at once. Without threads, a seed gives the same run each time."""
+
+    device: Device
+    measurers: list[Any]
+    room: int = 1
+
+    def start(self, measurer: Hashable, work: Callable[[Device], _T]) -> Future[_T]:
+        return finished(work(self.device))
+
+    def prepare(self) -> None:
+        pass
+
+    def put_aside(self) -> None:
+        pass
+
+
+class MeasurerLost(MachineError):
+    """Its node is gone. That says nothing about what it was measuring."""
 
 
 class NoReference(TunerError):

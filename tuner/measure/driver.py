@@ -30,6 +30,20 @@ def driver_is_absent() -> bool:
     return False
 
 
+class Census:
+    """Runs in a worker, and counts the GPUs that CUDA_VISIBLE_DEVICES leaves."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def count(self) -> int:
+        start_driver()
+        count = ctypes.c_int()
+        if ctypes.CDLL(LIBRARY).cuDeviceGetCount(ctypes.byref(count)) or not count.value:
+            raise MachineError(f"the NVIDIA driver does not work: {_CAUSES[100]}")
+        return count.value
+
+
 def start_driver() -> None:
     """Through ctypes, since the bindings cannot say what is wrong with a driver that they cannot load."""
     version = ctypes.c_int()

@@ -1,38 +1,45 @@
-"""The device that really compiles and runs: one workload on this machine."""
+"""The device that really compiles and runs: one workload on one device model."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
+from tuner.background import in_background
 from tuner.build.binary import Build, warn_of_ignored
 from tuner.measure.bench import Baseline, Rules
 from tuner.measure.buffers import Buffer
 from tuner.measure.confirm import Disqualified
+from tuner.measure.crew import Crew
 from tuner.measure.data import Data
-from tuner.measure.device import NoReference, Subject
-from tuner.measure.machine import Machine
+from tuner.measure.device import Device, NoReference, Subject
 from tuner.measure.measurement import Failure, Measurement
+from tuner.measure.measurer import Measurer
+from tuner.measure.supply import Supply
 from tuner.measure.target import Candidate
 from tuner.options import Options
 from tuner.problem.problem import Problem
 from tuner.problem.values import Configuration
 
 FIRST_TIMEOUT_S, LEAST_TIMEOUT_S, TIMEOUT_MULTIPLE = 30.0, 5.0, 200
-_KEPT_BYTES = 256 << 20
+_T = TypeVar("_T")
 
 
 class LiveDevice:
-    def __init__(self, machine: Machine, problem: Problem, data: Data, options: Options) -> None:
-        self._machine, self._problem, self._data, self._options = machine, problem, data, options
-        self._kept: list[Buffer] | None = None
+    """It is its own `Site`. Its methods use the crew's first measurer, and `start` any of them."""
+
+    def __init__(self, crew: Crew, problem: Problem, data: Data, options: Options) -> None:
+        self._crew, self._problem, self._data, self._options = crew, problem, data, options
+        self.measurers, self._measurer = crew.measurers, crew.measurers[0]
+        nbytes = sum(array.nbytes for array in problem.arrays.values())
+        self._supply, self.room = Supply(data, nbytes, crew.memory), crew.memory.room_for(nbytes)
         self._warned: set[str] = set()
-        self._baseline_loaded = False
-        self.jobs = machine.pool.jobs
-        kernel, toolchain = problem.kernel, machine.pool.toolchain.description
-        conditions = {"device": machine.hardware.name, "toolchain": toolchain, "timing": str(options.policy)}
+        self.jobs = crew.pool.jobs
+        kernel, toolchain = problem.kernel, crew.pool.toolchain.description
+        conditions = {"device": crew.hardware.name, "toolchain": toolchain, "timing": str(options.policy)}
         from_python = data.identity()
         invocation = {
             "spec": kernel.origin,
@@ -43,7 +50,7 @@ class LiveDevice:
             kernel.name,
             problem.workload,
             problem.space,
-            machine.hardware,
+            crew.hardware,
             toolchain,
             kernel.identity() | from_python | conditions,
             problem.default,
@@ -54,14 +61,25 @@ class LiveDevice:
             invocation={} if from_python or not kernel.document.root else invocation,
         )
 
+    def start(self, measurer: Measurer, work: Callable[[Device], _T]) -> Future[_T]:
+        there = copy.copy(self)
+        there._measurer = measurer
+        return in_background(partial(work, there))
+
+    def prepare(self) -> None:
+        self._supply.prepare()
+
+    def put_aside(self) -> None:
+        self._supply.put_aside()
+
     def build(self, configuration: Configuration, *, retry: bool = False) -> Future[Build]:
-        return self._machine.pool.submit(self._problem.program(configuration), retry=retry)
+        return self._crew.build(self._problem.program(configuration), retry=retry)
 
     def get_ready(self) -> None:
         self._hold()
-        if self.subject.baseline and not self._baseline_loaded:
+        if self.subject.baseline and not self._measurer.has_tried_baseline:
             # A vendor's library takes as long to load as a round of builds. A failure shows again later.
-            self._baseline_loaded = True
+            self._measurer.has_tried_baseline = True
             with suppress(Failure), self.arena(float("inf")) as arena:
                 arena.enter(None)
 
@@ -76,7 +94,7 @@ class LiveDevice:
         if twin := twins.get(candidate.key):
             return replace(twin, params=configuration, compile_ms=build.compile_ms, guest=False)
         built = replace(built, binary=candidate.key, validated=self._options.validate)
-        self._machine.refresh()
+        self._measurer.refresh()
         self._hold()
         try:
             return replace(built, **asdict(self._call("measure", candidate, best_ms)))
@@ -110,7 +128,8 @@ class LiveDevice:
         return built
 
     def _release(self) -> tuple[str, ...]:
-        return self._machine.call("release", timeout_s=FIRST_TIMEOUT_S) if self._machine.holds(self) else ()
+        holds = self._measurer.holds(self._supply)
+        return self._measurer.call("release", timeout_s=FIRST_TIMEOUT_S) if holds else ()
 
     def _enter(self, best_ms: float, contestant: Configuration | None) -> Callable[[], float]:
         problem = self._problem
@@ -123,7 +142,7 @@ class LiveDevice:
                 raise Failure("compile_error", build.error, log=build.log)
             entrant = Candidate(build, problem.steps(contestant))
         number = self._call("hold", entrant, best_ms)
-        return partial(self._machine.call, "sample", number, timeout_s=self._timeout_s(best_ms))
+        return partial(self._measurer.call, "sample", number, timeout_s=self._timeout_s(best_ms))
 
     def _timeout_s(self, best_ms: float) -> float:
         if self._options.timeout_s:
@@ -136,28 +155,18 @@ class LiveDevice:
 
     def _call(self, method: str, contestant: Candidate | Baseline, best_ms: float) -> Any:
         rules = Rules(self._options.policy, self._options.validate, self._timeout_s(best_ms), best_ms)
-        return self._machine.call(method, contestant, rules, timeout_s=rules.timeout_s)
+        return self._measurer.call(method, contestant, rules, timeout_s=rules.timeout_s)
 
     def _hold(self) -> None:
-        if self._machine.holds(self):
-            return
-        buffers = self._kept or self._data.buffers()
-        if not self._kept and not self._data.has_reference:
-            buffers = self._expecting_the_default(buffers)
-        self._machine.hold(self, buffers)
-        self._kept = buffers  # For the worker that follows a crash.
-        self._data.release()
-
-    def put_aside(self) -> None:
-        if self._kept and sum(buffer.allocation for buffer in self._kept) > _KEPT_BYTES:
-            self._kept = None
+        if not self._measurer.holds(self._supply):
+            self._measurer.hold(self._supply, self._supply.buffers(self._expecting_the_default))
 
     def _expecting_the_default(self, buffers: list[Buffer]) -> list[Buffer]:
         first = self._problem.first
         built = Measurement.of_build(first, build := self.build(first, retry=True).result())
         if build.error:
             raise NoReference(built)
-        self._machine.hold(None, buffers)
+        self._measurer.hold(None, buffers)
         try:
             outputs = self._call("outputs", Candidate(build, self._problem.steps(first)), float("inf"))
         except Failure as failure:

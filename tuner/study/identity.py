@@ -17,12 +17,15 @@ log = logging.getLogger(__name__)
 _READABLE = ("device", "toolchain", "timing", "workload", "kernel")
 
 
-def study_name(subject: Subject, chosen: str | None, several: bool) -> str:
-    """Such as `matmul-1024x4096x1024-H200-3fa9c2d1`. A chosen name gets the workload if there are several."""
+def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bool) -> str:
+    """Such as `matmul-1024x4096x1024-H200-3fa9c2d1`.
+
+    A chosen name gets the workload if the run has several `workloads`, and the device if several `models`.
+    """
     workload = "x".join(map(show, subject.workload.values()))[:80]
-    if chosen:
-        return f"{chosen}-{workload}" if several else chosen
     device = re.sub(r"NVIDIA|GeForce|\(R\)|\(TM\)|Processor|CPU|@.*", "", subject.hardware.name)
+    if chosen:
+        return "-".join([chosen, *[workload] * workloads, *re.findall(r"[\w.]+", device) * models])
     parts = [subject.kernel, workload, device]
     if subject.kernel == TABLE_KERNEL and subject.replayed_from:
         parts = [Path(subject.replayed_from).name.partition(".")[0][:80]]

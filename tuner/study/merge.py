@@ -11,10 +11,11 @@ from typing import Any
 from sqlalchemy import Connection
 
 from tuner.digest import digest
+from tuner.errors import InputError
 from tuner.measure.confirm import leaders
 from tuner.problem.space import Axis, Space
 from tuner.problem.values import Configuration
-from tuner.study import database
+from tuner.study import rows
 from tuner.study.database import Database
 from tuner.study.record import merged_axes
 from tuner.study.stored import FORMAT, StoredStudy, Trial, axes_from_json, axes_to_json, current_studies
@@ -70,8 +71,8 @@ class _Destination:
 
 
 def merge(sources: Sequence[Database], target: Database) -> Merge:
-    sources = list({source.path: source for source in sources}.values())
-    parts = [part for source in sources if source.path != target.path for part in _snapshot(source)]
+    sources = list({source.place: source for source in sources}.values())
+    parts = [part for source in sources if source.place != target.place for part in _snapshot(source)]
     skipped = [
         Skipped(source.label, name)
         for source in sources
@@ -90,7 +91,7 @@ def merge(sources: Sequence[Database], target: Database) -> Merge:
             if needed <= locked:
                 unions = [_Union(destination) for destination in destinations]
                 known = set(target.study_attributes())
-                return Merge(target.transact(partial(_write, unions, known)), skipped)
+                return Merge(target.transact(partial(_write, unions, known), _in_doubt), skipped)
         locked |= needed
 
 
@@ -179,24 +180,24 @@ class _Union:
         name, trials = to.name, list(self.trials.values())
         outdated = [trial for trial in self.before if self.trials[trial.measurement.params] is not trial]
         if stored and self.axes == stored.axes:
-            database.supersede(connection, name, [trial.number for trial in outdated])
+            rows.supersede(connection, name, [trial.number for trial in outdated])
             written = set(map(id, self.before))
             trials = [trial for trial in trials if id(trial) not in written]
         else:
             if stored:  # Optuna's choices cannot change, so new values need a new study.
                 name = next(n for i in count(2) if (n := f"{to.lineage}.{i}") not in taken)
                 taken.add(name)
-                database.set_attributes(connection, stored.name, {"successor": name})
-            database.create_study(connection, name)
+                rows.set_attributes(connection, stored.name, {"successor": name})
+            rows.create_study(connection, name)
         choices = {axis.name: axis.choices for axis in self.axes}
-        database.add_trials(connection, name, choices, [trial.row(self.axes) for trial in trials])
+        rows.add_trials(connection, name, choices, [trial.row(self.axes) for trial in trials])
         if not stored or digest(self.attributes) != digest(stored.attributes):
-            database.set_attributes(connection, name, self.attributes)
+            rows.set_attributes(connection, name, self.attributes)
         for alias in to.aliases:
             # An empty predecessor: runs and readers follow its lineage, so `--study ALIAS` still resumes.
-            database.create_study(connection, alias)
+            rows.create_study(connection, alias)
             pointer = {"lineage": to.lineage, "alias_of": to.lineage, "successor": name}
-            database.set_attributes(connection, alias, {"tuner_format": FORMAT, **pointer})
+            rows.set_attributes(connection, alias, {"tuner_format": FORMAT, **pointer})
         total, finished = len(self.trials), self.attributes["finished"]
         return MergedStudy(
             name, total, total - len(self.before), len(outdated), finished, to.aliases, to.renamed_from
@@ -207,6 +208,12 @@ def _write(unions: Sequence[_Union], known: set[str], connection: Connection) ->
     destinations = [union.destination for union in unions]
     taken = known | {name for d in destinations for name in (d.name, d.lineage, *d.aliases)}
     return [union.write(connection, taken) for union in unions]
+
+
+def _in_doubt(_: Connection) -> list[MergedStudy]:
+    raise InputError(
+        "the connection broke as the merge was committed; run it again, which adds nothing twice"
+    )
 
 
 def _prevailing(trials: Sequence[Trial]) -> Trial:

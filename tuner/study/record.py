@@ -13,7 +13,7 @@ from tuner.measure.confirm import Winner
 from tuner.measure.device import Subject
 from tuner.measure.measurement import Measurement
 from tuner.problem.space import Axis
-from tuner.study import database
+from tuner.study import rows
 from tuner.study.database import Database
 from tuner.study.stored import (
     FORMAT,
@@ -60,20 +60,18 @@ class Record:
                     n for i in count(2) if (n := f"{self.attributes['lineage']}.{i}") not in taken
                 )
                 changes.append(
-                    partial(database.set_attributes, study=stored.name, attributes={"successor": self.name})
+                    partial(rows.set_attributes, study=stored.name, attributes={"successor": self.name})
                 )
                 log.info("the space has new values, so %s goes on as %s", stored.name, self.name)
             elif name in taken:
                 raise InputError(
                     f"{source.label} has a study '{name}' that cannot be resumed; choose another --study"
                 )
-            changes.append(partial(database.create_study, study=self.name))
+            changes.append(partial(rows.create_study, study=self.name))
             self._trials = {p: replace(t, number=n) for n, (p, t) in enumerate(self._trials.items())}
             self._next_number = len(self._trials)
             changes += map(self._insertion, self._trials.values())
-        writer.put(
-            *changes, partial(database.set_attributes, study=self.name, attributes=dict(self.attributes))
-        )
+        writer.put(*changes, partial(rows.set_attributes, study=self.name, attributes=dict(self.attributes)))
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -83,7 +81,7 @@ class Record:
         """An earlier measurement of the same configuration is superseded."""
         changes: list[Change] = []
         if earlier := self._trials.pop(measurement.params, None):
-            changes.append(partial(database.supersede, study=self.name, numbers=[earlier.number]))
+            changes.append(partial(rows.supersede, study=self.name, numbers=[earlier.number]))
         trial = self._trials[measurement.params] = Trial(
             self._next_number, measurement, started, datetime.now()
         )
@@ -99,7 +97,7 @@ class Record:
     def finish(self, winner: Winner | None, contest: str) -> None:
         outcome = {"best": winner_to_json(winner), "contest": contest, "finished": True}
         self.attributes |= outcome
-        self._writer.put(partial(database.set_attributes, study=self.name, attributes=outcome))
+        self._writer.put(partial(rows.set_attributes, study=self.name, attributes=outcome))
 
     def _insertion(self, trial: Trial) -> NewTrial:
         return NewTrial(self.name, self._choices, trial.row(self._axes))

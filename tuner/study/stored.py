@@ -12,7 +12,8 @@ from tuner.problem.expressions import Expression
 from tuner.problem.scope import Skip
 from tuner.problem.space import Axis, Space
 from tuner.problem.values import Configuration
-from tuner.study.database import Database, TrialRow
+from tuner.study.database import Database
+from tuner.study.rows import TrialRow
 
 FORMAT = 1
 

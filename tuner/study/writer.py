@@ -3,19 +3,20 @@
 import queue
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import Self
 
 from sqlalchemy import Connection
 
 from tuner.errors import InputError, TunerError
 from tuner.problem.values import Value
-from tuner.study.database import Database, TrialRow, add_trials
+from tuner.study.database import Database
+from tuner.study.rows import TrialRow, add_trials, has_trial
 
-_GATHER_S = 0.05
+_GATHER_S, _IDLE_S = 0.05, 1
 
 
 @dataclass(frozen=True)
@@ -43,17 +44,24 @@ class Writer:
 
     def _run(self) -> None:
         try:
-            while (changes := self._waiting.get()) is not None:
+            while (changes := self._next()) is not None:
                 self._database.create()
                 time.sleep(_GATHER_S)
                 batch = [*changes]
                 while not self._waiting.empty() and (changes := self._waiting.get()) is not None:
                     batch += changes
-                self._database.transact(partial(_write, batch))
+                self._database.transact(partial(_write, batch), partial(_write_unless_written, batch))
                 if changes is None:
                     return
         except Exception as error:  # noqa: BLE001
             self._error = error
+
+    def _next(self) -> Sequence[Change] | None:
+        while True:
+            try:
+                return self._waiting.get(timeout=_IDLE_S)
+            except queue.Empty:
+                self._database.keep_locks()
 
     def _raise_any_error(self) -> None:
         if isinstance(self._error, TunerError):
@@ -71,14 +79,20 @@ class Writer:
 
 
 def _write(batch: Sequence[Change], connection: Connection) -> None:
-    for _, changes in groupby(
-        batch, key=lambda change: change.study if isinstance(change, NewTrial) else None
-    ):
-        trials = []
-        for change in changes:
-            if isinstance(change, NewTrial):
-                trials.append(change)
-            else:
-                change(connection)
-        if trials:
-            add_trials(connection, trials[0].study, trials[0].choices, [trial.row for trial in trials])
+    """The trials between two other changes are written together, study by study."""
+    waiting: dict[str, list[NewTrial]] = defaultdict(list)
+    for change in [*batch, lambda _: None]:
+        if isinstance(change, NewTrial):
+            waiting[change.study].append(change)
+            continue
+        for study, trials in waiting.items():
+            add_trials(connection, study, trials[0].choices, [trial.row for trial in trials])
+        waiting.clear()
+        change(connection)
+
+
+def _write_unless_written(batch: Sequence[Change], connection: Connection) -> None:
+    """A batch is written whole or not at all, and every change but a new trial can be repeated."""
+    trials = [change for change in batch if isinstance(change, NewTrial)]
+    if not (trials and has_trial(connection, trials[-1].study, trials[-1].row)):
+        _write(batch, connection)

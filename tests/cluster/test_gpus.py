@@ -1,0 +1,128 @@
+"""Several measurers on one machine: real ones for a host kernel, and mock GPUs."""
+
+import threading
+import weakref
+from pathlib import Path
+
+import psutil
+import pytest
+from mock_gpus import calls
+from support import DOUBLING, cli, statuses, write_kernel
+
+import tuner
+from tuner.measure.data import Data
+
+
+@pytest.fixture
+def gpus(monkeypatch, tmp_path):
+    """Installs mock GPUs, and returns a spec whose fastest configuration is G=1."""
+
+    def install(models, visible=""):
+        monkeypatch.setattr("tuner.session.driver_is_absent", lambda: False)
+        monkeypatch.setattr("tuner.measure.measurer.BENCH", "mock_gpus:Bench")
+        monkeypatch.setattr("tuner.measure.machine.CENSUS", "mock_gpus:Bench")
+        monkeypatch.setenv("MOCK_GPUS", models)
+        monkeypatch.setenv("MOCK_LOG", str(tmp_path / "calls"))
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+        return write_kernel(
+            language="cuda", parameters={"G": [*range(1, 9)]}, launch={"grid": "G", "block": 32}
+        )
+
+    return install
+
+
+def test_each_model_gets_its_own_study_and_its_finalists_meet_on_one_card(gpus):
+    spec = gpus("HHHA", visible="1,2,3")
+    ran = cli("optimize", spec, "--device=all", "--study=mine", "--json")
+    assert [(r["study"], r["counts"], r["best"]["params"]) for r in ran.json["results"]] == [
+        ("mine-Mock-H100", {"ok": 8}, {"G": 1}),
+        ("mine-Mock-A100", {"ok": 8}, {"G": 1}),
+    ]
+    assert {call["card"] for call in calls("load")} == {1, 2, 3} and len(calls("measure")) == 16
+    assert all(call["arch"] == (80 if call["card"] == 3 else 90) for call in calls("measure"))
+    assert {call["card"] for call in calls("hold")} in ({1, 3}, {2, 3})
+    assert "device" in cli("best").out.split("\n\n")[-1]
+
+
+def test_many_workloads_take_a_card_each_and_resume_on_one(gpus):
+    spec, sizes = gpus("HH"), ["10", "20", "30", "40"]
+    result = tuner.optimize(spec, device=[0, 1], workloads=sizes)
+    assert [(r.counts, r.best.confirmed) for r in result.results] == [({"ok": 8}, True)] * 4
+    measured = calls("measure")
+    assert len(measured) == 32 and {call["card"] for call in measured} == {0, 1}
+    assert len({call["card"] for call in measured if call["N"] == 10}) == 1
+    assert len({(call["N"], call["card"]) for call in calls("hold")}) == 4
+    loads = len(calls("load"))
+    assert [r.measured_now for r in tuner.optimize(spec, device=1, workloads=sizes).results] == [0] * 4
+    assert len(calls("load")) == loads
+
+
+def test_the_next_workload_is_prepared_during_the_search_of_this_one(gpus, monkeypatch):
+    make, made = Data.buffers, {size: threading.Event() for size in (10, 20, 30, 40)}
+
+    def noting(data):
+        buffers = make(data)
+        assert not made[size := buffers[0].shape[0]].is_set()
+        made[size].set()
+        return buffers
+
+    def check(progress):
+        if "-10-" in progress.study and progress.done == 1:
+            assert made[20].wait(60) and not made[40].is_set()
+
+    monkeypatch.setattr(Data, "buffers", noting)
+    tuner.optimize(gpus("H"), workloads=list(map(str, made)), progress=check)
+    assert [call["N"] for call in calls("measure")] == [size for size in made for _ in range(8)]
+
+
+def test_workloads_that_fill_the_memory_are_held_one_at_a_time(gpus, monkeypatch):
+    make, arrays = Data.buffers, []
+
+    def noting(data):
+        assert sum(array() is not None for array in arrays) == 0
+        buffers = make(data)
+        arrays.append(weakref.ref(buffers[1].initial))
+        return buffers
+
+    monkeypatch.setattr(Data, "buffers", noting)
+    monkeypatch.setattr("tuner.measure.supply.installed_bytes", lambda: 10_000)
+    result = tuner.optimize(gpus("HH"), device="0,1", workloads=["1000", "1001", "1002"])
+    assert all(study.best for study in result.results) and len(arrays) == 6
+
+
+def test_a_crash_on_one_measurer_leaves_the_others_alone():
+    before = set(psutil.Process().children(recursive=True))
+    # A=2 ends only once A=3 has begun, on the other worker.
+    meet = f'if (A == 2) while (access("{Path.cwd()}/met", 0)) usleep(1000);'
+    meet += f'if (A == 3) {{ fclose(fopen("{Path.cwd()}/met", "w")); ABORT(); }}'
+    spec = write_kernel(meet + DOUBLING, preamble="#include <unistd.h>", reference=None, default={"A": 1})
+    result = tuner.optimize(spec, workers=2, timeout_s=60)
+    assert statuses(result) == {1: "ok", 2: "ok", 3: "crash", 4: "ok"} and result.best.confirmed
+    assert set(psutil.Process().children(recursive=True)) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        (["optimize", "--device=0,x"], 2, "expected the number of a GPU"),
+        (["optimize", "--device=0,5"], 3, "there is no GPU 5"),
+        (["optimize", "--workers=2"], 2, "--device all"),
+        (["optimize", "--workers=0"], 2, "at least 1"),
+        (["optimize", "--executor=rey"], 2, "did you mean 'ray'"),
+        (["optimize", "--ray-address=auto"], 2, "needs --executor ray"),
+        (["optimize", "--executor=ray", "--device=1"], 2, "Ray chooses"),
+        (["run", "--device=0,1"], 2, "choose one"),
+    ],
+)
+def test_a_bad_choice_of_devices_names_the_cause(gpus, words, status, message):
+    ran = cli(*words, gpus("HH"))
+    assert ran.status == status and message in ran.err
+
+
+def test_a_missing_extra_is_exit_3_with_the_fix(monkeypatch):
+    monkeypatch.setattr("tuner.cluster.find_spec", lambda _: None)
+    monkeypatch.setattr("tuner.study.postgres.find_spec", lambda _: None)
+    for flag, extra in [("--executor=ray", "ray"), ("--storage=postgresql://localhost/x", "postgres")]:
+        ran = cli("optimize", "stencil_host", flag)
+        assert ran.status == 3 and f"the {extra} extra" in ran.err

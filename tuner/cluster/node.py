@@ -1,0 +1,114 @@
+"""What runs on the nodes. Compilers and kernels stay in workers of their own, as they do on one machine.
+
+So a Ray process that dies is a fault of its node, and never of a configuration.
+"""
+
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import tuner
+from tuner.build.binary import Build
+from tuner.build.pool import COMPILER, compile_in
+from tuner.build.toolchain import find_toolchain
+from tuner.cluster.bundle import Bundle, moved, under
+from tuner.errors import MachineError, TunerError
+from tuner.measure.bench import Baseline
+from tuner.measure.host import this_cpu
+from tuner.measure.machine import reserved
+from tuner.measure.measurer import ask_driver
+from tuner.problem.hardware import Hardware
+from tuner.problem.resolved import Program
+from tuner.process import Worker, WorkerDied, WorkerTimedOut
+
+LINGER_S = 3
+"""A node that goes down may kill a worker first. Waiting this long, its parent goes too and blames nobody."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    version: str
+    toolchain: str
+    """Its description, or why there is none."""
+    cpu: Hardware
+
+
+def survey(language: str, backend: str) -> Survey:
+    try:
+        toolchain = find_toolchain(language, backend).description
+    except MachineError as error:
+        toolchain = str(error)
+    return Survey(tuner.__version__, toolchain, this_cpu())
+
+
+def build(bundle: Bundle, program: Program, backend: str, description: str, arch: str) -> Build | TunerError:
+    toolchain, worker = _toolchain(program.language, backend), _compiler()
+    if toolchain.description != description:
+        return MachineError(f"its toolchain changed to '{toolchain.description}' during the run")
+    if not (root := worker.scratch / bundle.key).exists():
+        bundle.unpack(root)
+    if not (built := compile_in(worker, moved(program, root), toolchain, arch)).repeatable:
+        _compiler.cache_clear()
+        time.sleep(LINGER_S)
+    return built
+
+
+_toolchain = cache(find_toolchain)
+
+
+@cache
+def _compiler() -> Worker:
+    """It ends with this process, and takes its files along."""
+    return Worker(COMPILER)
+
+
+class Station:
+    """The actor that holds a GPU or a core. It returns its errors, which Ray would wrap if it raised them."""
+
+    def __init__(self, bench: str, beside_baseline: Bundle) -> None:
+        self._bench, self._bundle = bench, beside_baseline
+        self._worker: Worker | None = None
+        self._stack = ExitStack()
+
+    def open(self, on_gpu: bool) -> Hardware | TunerError:
+        """Ray shows the actor its own GPU as number 0."""
+        worker = self._started()
+        if not on_gpu:
+            return this_cpu()
+        try:
+            hardware = ask_driver(worker, "describe_gpu", 0)
+            self._stack.enter_context(reserved(hardware, hardware.name))
+        except TunerError as error:
+            return error
+        return hardware
+
+    def call(self, method: str, arguments: tuple[Any, ...], timeout_s: float) -> Any:
+        worker = self._started()
+        try:
+            return worker.call(method, *(self._here(a, worker) for a in arguments), timeout_s=timeout_s)
+        except WorkerDied as death:
+            if str(death).startswith(("SIGKILL", "SIGTERM", "SIGHUP")):
+                time.sleep(LINGER_S)
+            return death
+        except (WorkerTimedOut, TunerError) as error:
+            return error
+
+    def retire(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()
+
+    def _started(self) -> Worker:
+        if not self._worker:
+            self._worker = Worker(self._bench)
+            self._bundle.unpack(self._worker.scratch / "files")
+        return self._worker
+
+    @staticmethod
+    def _here(argument: Any, worker: Worker) -> Any:
+        if not isinstance(argument, Baseline):
+            return argument
+        path = under(worker.scratch / "files", argument.function.path)
+        return replace(argument, function=replace(argument.function, path=path))

@@ -1,0 +1,253 @@
+"""Keeps compilers and measurers busy: builds run ahead, and each goes to a free measurer when it is done.
+
+Everything here happens in the caller's thread, one event at a time. A measurer stays with a workload until
+that ends, since turning to another means loading other arrays. So several measurers take a workload each, and
+share one only where there are fewer workloads than measurers.
+"""
+
+import logging
+import math
+import queue
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from tuner.build.binary import Build
+from tuner.errors import MachineError
+from tuner.job import Job
+from tuner.measure.device import Device, MeasurerLost, NoReference
+from tuner.measure.measurement import Measurement
+from tuner.problem.values import Configuration
+
+log = logging.getLogger(__name__)
+
+BUILDS_A_CORE = 4
+HEAD_START = 3 / 4
+"""The share of a search that is in before the next workload, which it steers, begins to build."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What to measure on one workload."""
+
+    configurations: Iterable[Configuration]
+    """Read one at a time, as late as the builds allow."""
+    observe: Callable[[Measurement], bool] = lambda _: True
+    """Gets each result, and says whether to go on."""
+    max_blind: int | None = None
+    """For configurations that depend on the results: how many may be under way at most."""
+    retry: bool = False
+    guest: bool = False
+    finale: Callable[[Device], None] | None = None
+    """Runs on one measurer, after the last measurement."""
+
+
+Plan = Callable[[Job, int], Task]
+"""Is called when a job's turn comes, with the number of turns that remain, this one included."""
+
+
+def run(jobs: Sequence[Job], plan: Plan) -> None:
+    events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+    by_model = defaultdict(list)
+    for job in jobs:
+        by_model[id(job.site.measurers)].append(job)
+    lines = [_Line(alike, plan, events) for alike in by_model.values()]
+    try:
+        while lanes := [lane for line in lines for lane in line.advance()]:
+            # Results come before proposals, which makes a replay sequential.
+            proposing = sorted((lane for lane in lanes if lane.is_proposing), key=_Lane.under_way)
+            if not (events.empty() and any(lane.propose(len(proposing)) for lane in proposing)):
+                events.get()()
+    finally:
+        for line in lines:
+            for lane in line.lanes:
+                lane.stop()
+
+
+class _Line:
+    """The workloads of one device model, which take turns on its measurers."""
+
+    def __init__(self, jobs: Sequence[Job], plan: Plan, events: queue.SimpleQueue[Any]) -> None:
+        self._waiting, self._plan, self._events = deque(jobs), plan, events
+        self._spare = deque(jobs[0].site.measurers)
+        self._room = min(job.site.room for job in jobs)
+        self._width = min(len(self._spare), self._room)
+        self._turns = deque(
+            math.ceil(len(jobs) / self._width) - position // self._width for position in range(len(jobs))
+        )
+        self._takes_turns = len(jobs) > 1
+        self.lanes: list[_Lane] = []
+
+    def advance(self) -> list["_Lane"]:
+        """Ends and begins workloads and starts what can be started. Returns those that are under way."""
+        while True:
+            for lane in [lane for lane in self.lanes if lane.is_over]:
+                self.lanes.remove(lane)
+                self._spare += lane.idle
+                if self._takes_turns:
+                    lane.job.site.put_aside()
+            if not self._admits():
+                break
+            job = self._waiting.popleft()
+            job.site.prepare()
+            self.lanes.append(_Lane(job, self._plan(job, self._turns.popleft()), self._events))
+            if self._waiting and len(self.lanes) < self._room:
+                self._waiting[0].site.prepare()
+        self._lend()
+        for lane in self.lanes:
+            lane.dispatch()
+        return self.lanes
+
+    def _admits(self) -> bool:
+        """A workload that has nothing more to build lets the next one begin, without a measurer so far."""
+        if not self._waiting or len(self.lanes) >= min(2 * self._width, self._room):
+            return False
+        return sum(not lane.is_ending for lane in self.lanes) < self._width
+
+    def _lend(self) -> None:
+        for lane in self.lanes:
+            while lane.idle and not lane.is_proposing and lane.measurers > lane.wanted:
+                self._spare.append(lane.idle.pop())
+        while self._spare and self.lanes:
+            # One that has not proposed yet will soon want its share.
+            lanes = [lane for lane in self.lanes if lane.measurers < max(lane.wanted, lane.is_proposing)]
+            if not lanes:
+                return
+            min(lanes, key=lambda lane: lane.measurers).borrow(self._spare.popleft())
+
+
+class _Lane:
+    """One workload's configurations, on their way from a proposal to a result."""
+
+    def __init__(self, job: Job, task: Task, events: queue.SimpleQueue[Any]) -> None:
+        self.job, self._task, self._events = job, task, events
+        self._configurations, self._finale = iter(task.configurations), task.finale
+        self.is_proposing, self._stopped = True, False
+        self.idle: list[Hashable] = []
+        self._busy = self._measuring = self._done = 0
+        self._builds: dict[Configuration, Future[Build]] = {}
+        self._cached: set[Configuration] = set()
+
+    @property
+    def measurers(self) -> int:
+        return len(self.idle) + self._busy
+
+    def under_way(self) -> int:
+        return len(self._builds) + self._measuring
+
+    @property
+    def wanted(self) -> int:
+        """How many measurers it has work for."""
+        return self.under_way() or bool(self._finale)
+
+    @property
+    def is_ending(self) -> bool:
+        informed = not self._task.max_blind or self._done >= HEAD_START * (self._done + self.under_way())
+        return not self.is_proposing and not self._finale and informed
+
+    @property
+    def is_over(self) -> bool:
+        return not (self.is_proposing or self._builds or self._busy or self._finale)
+
+    def propose(self, among: int) -> bool:
+        """Starts one more build, unless enough are under way. `among` workloads share the compilers."""
+        cores, measurers = math.ceil(self.job.device.jobs / among), max(self.measurers, 1)
+        # A search that learns keeps every core busy and no more: what it proposes ahead, it proposes blind.
+        blind = self._task.max_blind
+        ahead = min(cores + measurers, blind) if blind else BUILDS_A_CORE * cores + measurers - 1
+        # Where builds are cached, one for each measurer is all that looking ahead can gain.
+        if self.under_way() >= ahead or len(self._cached) >= measurers:
+            return False
+        if (configuration := next(self._configurations, None)) is None:
+            self.is_proposing = False
+            return True
+        build = self._builds[configuration] = self.job.device.build(configuration, retry=self._task.retry)
+        if build.done():
+            self._cached.add(configuration)
+        else:
+            build.add_done_callback(lambda _: self._events.put(lambda: None))
+        return True
+
+    def borrow(self, measurer: Hashable) -> None:
+        self._start(measurer, lambda device: device.get_ready(), lambda _: None, lambda: None)
+
+    def dispatch(self) -> None:
+        while self.idle and (configuration := self._next_built()) is not None:
+            self._measure(configuration)
+        if self.idle and self._finale and not (self.is_proposing or self._builds or self._busy):
+            self._start(self.idle.pop(), self._finale, self._end_finale, lambda: None)
+
+    def stop(self) -> None:
+        """What is being measured is still recorded."""
+        self.is_proposing, self._stopped = False, True
+        while self._builds:
+            self._builds.popitem()[1].cancel()
+
+    def _next_built(self) -> Configuration | None:
+        # The first to be proposed, which is the default, is also the first to be measured.
+        for configuration, build in self._builds.items():
+            if build.done():
+                return configuration
+            if not (self.job.measured_now or self._measuring):
+                break
+        return None
+
+    def _measure(self, configuration: Configuration) -> None:
+        build, started = self._builds.pop(configuration), datetime.now()
+        self._cached.discard(configuration)
+        self._measuring += 1
+
+        def record(measurement: Measurement) -> None:
+            self._measuring, self._done = self._measuring - 1, self._done + 1
+            recorded = self.job.record_result(measurement, started, self._task.guest)
+            if not self._stopped and not self._task.observe(recorded):
+                self.stop()
+
+        def put_back() -> None:
+            self._measuring -= 1
+            if not self._stopped:
+                self._builds = {configuration: build, **self._builds}
+
+        work = partial(self.job.measure, configuration, build.result())
+        self._start(self.idle.pop(), work, record, put_back)
+
+    def _end_finale(self, _: None) -> None:
+        self._finale = None
+
+    def _start(
+        self,
+        measurer: Hashable,
+        work: Callable[[Device], Any],
+        then: Callable[[Any], None],
+        undo: Callable[[], None],
+    ) -> None:
+        def collect(future: Future[Any]) -> None:
+            self._busy -= 1
+            try:
+                result = future.result()
+            except MeasurerLost as loss:
+                undo()
+                self._dismiss(measurer, loss)
+            except NoReference as error:
+                undo()
+                self.idle.append(measurer)
+                self.job.abandon(error)
+                self._finale = None
+                self.stop()
+            else:
+                self.idle.append(measurer)
+                then(result)
+
+        self._busy += 1
+        self.job.site.start(measurer, work).add_done_callback(lambda f: self._events.put(partial(collect, f)))
+
+    def _dismiss(self, measurer: Hashable, loss: MeasurerLost) -> None:
+        (crew := self.job.site.measurers).remove(measurer)
+        if not crew:
+            name = self.job.subject.hardware.name
+            raise MachineError(f"{loss}, and no other {name} is left; the same command resumes") from loss
+        log.warning("%s; its work is done again elsewhere", loss)
