@@ -1,5 +1,6 @@
 """Several workloads in one run."""
 
+import csv
 from pathlib import Path
 
 import pytest
@@ -38,6 +39,28 @@ def test_leaders_are_measured_on_the_other_workloads_outside_the_budget():
     assert [(m.params["A"], m.guest) for m in three.measurements] == [(3, False)]
     assert [study.measured_now for study in run()] == [0, 0]
     assert len(cli("best", "--study=mine", "--json").json["results"]) == 2
+
+
+def test_one_command_tunes_and_exports_its_own_studies():
+    spec = write_kernel(BODY)
+    assert cli("optimize", spec, "--shape=3").status == 0
+    ran = cli("optimize", spec, "--shape=1", "--shape=2", "--export=out", "--export-format=CSV", "--json")
+    assert len(ran.json["results"]) == 2 and "Wrote out" in ran.err
+    with Path("out/table.csv").open() as table:
+        assert [(row["N"], row["A"]) for row in csv.DictReader(table)] == [("1", "1"), ("2", "2")]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--export-format=csv"], "needs --export"),
+        (["--export=out", "--export-format=cvs"], "did you mean 'csv'"),
+        (["--export=spec.yaml/out"], "a file is in the way"),
+    ],
+)
+def test_a_bad_export_is_refused_before_the_run(words, message):
+    ran = cli("optimize", write_kernel(), *words)
+    assert ran.status == 2 and message in ran.err and not Path("studies").exists()
 
 
 def test_the_best_for_all_is_valid_everywhere_and_follows_the_weights():

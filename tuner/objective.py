@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import optuna
@@ -19,6 +19,7 @@ from tuner.problem.kernel import DEFAULT_KERNEL, KernelSource, load_kernel, with
 from tuner.problem.values import Configuration, Value, show_all
 from tuner.problem.workloads import WorkloadSource, resolve_workloads
 from tuner.session import open_devices
+from tuner.study.stored import optuna_choices
 
 
 class Objective:
@@ -66,7 +67,7 @@ class Objective:
     @property
     def search_space(self) -> dict[str, list[Value]]:
         """The choices of each parameter or group, as `optuna.samplers.GridSampler` takes them."""
-        return {axis.name: list(axis.choices) for axis in self._space.axes}
+        return optuna_choices(self._space.axes)
 
     def measure(self, params: Mapping[str, Value]) -> Measurement:
         """Measures one legal configuration, given under the kernel's own names."""
@@ -83,11 +84,7 @@ class Objective:
         return measurement
 
     def __call__(self, trial: optuna.trial.BaseTrial) -> float:
-        axes = self._space.axes
-        chosen: list[Any] = [trial.suggest_categorical(axis.name, axis.choices) for axis in axes]
-        configuration = self._space.configuration(
-            [a.choices.index(c) for a, c in zip(axes, chosen, strict=True)]
-        )
+        configuration = self._space.configuration(self._space.suggested(trial.suggest_categorical))
         if source := self._device.subject.replayed_from:
             trial.set_user_attr("replayed_from", source)
         with self._turn:

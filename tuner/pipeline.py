@@ -26,6 +26,7 @@ from tuner.problem.values import Configuration
 log = logging.getLogger(__name__)
 
 BUILDS_A_CORE = 4
+CACHED_WHILE_LOADING = 6
 HEAD_START = 3 / 4
 """The share of a search that is in before the next workload, which it steers, begins to build."""
 
@@ -159,8 +160,12 @@ class _Lane:
         # A search that learns keeps every core busy and no more: what it proposes ahead, it proposes blind.
         blind = self._task.max_blind
         ahead = min(cores + measurers, blind) if blind else BUILDS_A_CORE * cores + measurers - 1
-        # Where builds are cached, one for each measurer is all that looking ahead can gain.
-        if self.under_way() >= ahead or len(self._cached) >= measurers:
+        # Where builds are cached, one for each measurer is all that looking ahead can gain. But arrays may
+        # take seconds to load, and a cached default must not leave the compilers idle for that long.
+        is_loaded = self.idle or self._measuring or self._done
+        if self.under_way() >= ahead or len(self._cached) >= (
+            measurers if is_loaded else CACHED_WHILE_LOADING
+        ):
             return False
         if (configuration := next(self._configurations, None)) is None:
             self.is_proposing = False

@@ -6,6 +6,7 @@ Each step says what to measure on a workload. The pipeline carries it out, on on
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -26,7 +27,9 @@ from tuner.search.choose import budget_of, make_search
 
 log = logging.getLogger(__name__)
 
-GUESTS_EACH, MAX_GUESTS = 3, 64
+GUESTS_EACH = 3
+MIN_GUESTS, MAX_GUESTS, MAX_VISITS = 8, 64, 1280
+"""Every workload measures every guest, so a run of many workloads has fewer guests."""
 MAX_BLIND = 32
 """A search that learns has this many configurations under way at most, or a quarter of a larger budget."""
 REAL_GAIN = 0.01
@@ -43,8 +46,7 @@ def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
         [job for job in jobs if not job.abandoned and _wanted(job, options)],
         lambda job, turns: _search(job, options, (end - time.monotonic()) / turns, watch),
     )
-    ranks = zip_longest(*(leaders(job.own, GUESTS_EACH) for job in jobs))
-    guests = list(dict.fromkeys(m.params for m in chain.from_iterable(ranks) if m))[:MAX_GUESTS]
+    guests = _guests(jobs)
     undecided = [job for job in jobs if not job.abandoned and (_unseen(job, guests) or not _settle(job))]
     pipeline.run(
         undecided, lambda job, _: Task(_unseen(job, guests), guest=True, finale=partial(_confirm, job))
@@ -92,6 +94,13 @@ def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
     proposals = islice(chain(first, iter(search.propose, None)), wanted)
     max_blind = max(MAX_BLIND, wanted // 4) if search.learns else None
     return Task(proposals, observe, max_blind, retry=options.retry_failed)
+
+
+def _guests(jobs: Sequence[Job]) -> list[Configuration]:
+    """The workloads' leaders: winners before runners-up, and those that lead often before the others."""
+    ranks = zip_longest(*(leaders(job.own, GUESTS_EACH) for job in jobs))
+    ranked = [params for rank in ranks for params, _ in Counter(m.params for m in rank if m).most_common()]
+    return list(dict.fromkeys(ranked))[: max(min(MAX_VISITS // len(jobs), MAX_GUESTS), MIN_GUESTS)]
 
 
 def _unseen(job: Job, guests: Sequence[Configuration]) -> list[Configuration]:

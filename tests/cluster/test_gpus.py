@@ -63,7 +63,8 @@ def test_the_next_workload_is_prepared_during_the_search_of_this_one(gpus, monke
 
     def noting(data):
         buffers = make(data)
-        assert not made[size := buffers[0].shape[0]].is_set()
+        size = buffers[0].shape[0]
+        assert not made[size].is_set()
         made[size].set()
         return buffers
 

@@ -8,10 +8,11 @@ from typer import Exit, Option
 
 from tuner.cli import flags
 from tuner.cli.console import print_json, progress_bar, show_time
-from tuner.errors import InputError
+from tuner.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from tuner.job import Progress
+    from tuner.results import Result
 
 
 def command(
@@ -73,6 +74,12 @@ def command(
         str, Option(metavar="warm|cold", help="cold empties L2 before each timed launch.")
     ] = "warm",
     timeout: flags.Timeout = None,
+    export: Annotated[
+        Path | None, Option(metavar="DIR", help="At the end, export this run's winners to the folder.")
+    ] = None,
+    export_format: Annotated[
+        str | None, Option(metavar="json|csv|cpp|python", help="As in `tuner export`; by default json.")
+    ] = None,
     json: flags.Json = False,
 ) -> None:
     """Tune a kernel. The same command again resumes."""
@@ -80,6 +87,7 @@ def command(
     from tuner.cli.summary import print_result
 
     cache: Any = l2.lower()
+    format = _export_format(export, export_format)
     try:
         # A reference that prints must not spoil the JSON.
         with progress_bar() as show, redirect_stdout(sys.stderr):
@@ -119,7 +127,35 @@ def command(
     else:
         print_result(result)
     if not all(study.best for study in result.results):
+        if export:
+            print(f"{export} is not written: a workload has no valid configuration", file=sys.stderr)
         raise Exit(1)
+    if export:
+        _export(result, format, export, cache_dir)
+
+
+def _export_format(folder: Path | None, format: str | None) -> str:
+    """A mistake shows before the run, not after it."""
+    if not folder:
+        if format:
+            raise InputError("--export-format needs --export DIR")
+        return ""
+    from tuner.export.write import FORMATS
+
+    if (format := (format or "json").lower()) not in FORMATS:
+        raise InputError(f"unknown format '{format}'{did_you_mean(format, FORMATS)}")
+    if any(path.exists() and not path.is_dir() for path in [folder, *folder.parents]):
+        raise InputError(f"--export {folder}: a file is in the way of that folder")
+    return format
+
+
+def _export(result: "Result", format: str, folder: Path, cache_dir: Path | None) -> None:
+    from tuner.export.write import export
+    from tuner.study.stored import current_studies
+
+    stored = {study.name: study for study in current_studies(result.results[0].database)}
+    manifest = export([stored[study.name] for study in result.results], None, format, folder, None, cache_dir)
+    print(f"Wrote {folder}" + ": REPLAYED and unconfirmed" * manifest["replayed"], file=sys.stderr)
 
 
 def _remark(progress: "Progress") -> str:

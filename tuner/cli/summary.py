@@ -73,7 +73,7 @@ def _verdict(study: StudyResult, best: Winner) -> Iterator[tuple[str, str]]:
         name = study.attributes["baseline"]
         yield "Baseline", f"{rates['vs_baseline']:.2f}× the speed of {name} ({show_time(best.baseline_ms)})"
     for position, tie in enumerate(best.ties):
-        differences = {name: value for name, value in tie.params.items() if value != best.params[name]}
+        differences = {name: value for name, value in tie.params.items() if value != best.params.get(name)}
         yield "" if position else "Tied with", f"{show_all(differences)} ({show_time(tie.time_ms)})"
     binary = next(m.binary for m in study.measurements if m.params == best.params)
     if binary and (twins := sum(m.binary == binary for m in study.measurements) - 1):

@@ -50,7 +50,7 @@ def _print_trials(study: "StoredStudy") -> None:
     rows = [
         [
             trial.number,
-            *(show(m.params.get(name, "")) for name in names),
+            *(show(m.params.get(name)) for name in names),
             m.status,
             show_time(m.time_ms),
             m.reason,
@@ -66,9 +66,10 @@ def _print_trials(study: "StoredStudy") -> None:
 def _print_record(study: "StoredStudy", format: str) -> None:
     from tuner.measure.formats import write_t4
     from tuner.measure.table import write_csv
+    from tuner.study.stored import parameters_of
 
-    names = list(study.space.columns)
-    measurements = [t.measurement for t in study.trials() if t.measurement.params.keys() == set(names)]
+    names, (needed, known) = list(study.space.columns), parameters_of(study.space.axes)
+    measurements = [t.measurement for t in study.trials() if needed <= t.measurement.params.keys() <= known]
     if format == "csv":
         print(write_csv(measurements, names, replayed=study.attributes["replayed"]), end="")
     else:

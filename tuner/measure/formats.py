@@ -39,8 +39,8 @@ def read_table(path: Path) -> list[Measurement]:
         rows = list({measurement.params: measurement for measurement in found}.values())
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise InputError(f"{path}: neither a Kernel Tuner cache nor T4 results: {error!r}") from error
-    if not rows or not rows[0].params or any(row.params.keys() != rows[0].params.keys() for row in rows):
-        raise InputError(f"{path}: it must hold measurements, all with the same parameters")
+    if not rows or not all(row.params for row in rows):
+        raise InputError(f"{path}: it must hold measurements, each with its parameters")
     return rows
 
 

@@ -87,6 +87,9 @@ class Database:
                 f"{self.label}: Optuna's schema {version} is not supported, only {SCHEMA_VERSION}"
             )
 
+    def study_names(self) -> set[str]:
+        return {name for (name,) in self._select("SELECT study_name FROM studies")}
+
     def study_attributes(self) -> dict[str, dict[str, Any]]:
         """The user attributes of every study, oldest study first."""
         query = """SELECT study_name, key, value_json FROM studies

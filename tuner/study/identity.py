@@ -9,8 +9,8 @@ from tuner.digest import digest
 from tuner.errors import InputError
 from tuner.measure.device import Subject
 from tuner.measure.replay import TABLE_KERNEL
-from tuner.problem.values import show, show_all
-from tuner.study.stored import StoredStudy
+from tuner.problem.values import Workload, show, show_all
+from tuner.study.stored import StoredStudy, axes_from_json, parameters_of
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bo
 
     A chosen name gets the workload if the run has several `workloads`, and the device if several `models`.
     """
-    workload = "x".join(map(show, subject.workload.values()))[:80]
+    workload = _short(subject.workload)
     device = re.sub(r"NVIDIA|GeForce|\(R\)|\(TM\)|Processor|CPU|@.*", "", subject.hardware.name)
     if chosen:
         return "-".join([chosen, *[workload] * workloads, *re.findall(r"[\w.]+", device) * models])
@@ -33,14 +33,20 @@ def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bo
     return re.sub(r"[^\w.]+", "-", " ".join(parts))
 
 
+def _short(workload: Workload) -> str:
+    """Such as `1024x4096x1024-bfloat16-true`. Different workloads of a kernel never share it."""
+    joints = ["-" if isinstance(value, str | bool) else "x" for value in workload.values()]
+    text = "".join(joint + show(value) for joint, value in zip(joints, workload.values(), strict=True))[1:]
+    return text if len(text) <= 80 else f"{text[:71]}-{digest(text)[:8]}"
+
+
 def find_study(
     subject: Subject, name: str, chosen: bool, studies: Sequence[StoredStudy]
 ) -> StoredStudy | None:
     """The study to resume. Where there is none, says why the last one of this kernel does not serve."""
     for study in studies:
-        changes = _changes(study, subject)
         if name in (study.name, study.attributes["lineage"]):
-            if changes:
+            if changes := _changes(study, subject):
                 raise InputError(
                     f"the study '{name}' was measured under other conditions: {changes}; "
                     "choose another --study, or none"
@@ -55,15 +61,21 @@ def find_study(
 
 def related_studies(subject: Subject, studies: Sequence[StoredStudy]) -> list[StoredStudy]:
     """Studies of the same kernel on other workloads, devices or toolchains; the most alike first."""
+    needed, known = parameters_of(subject.space.axes)
 
     def is_related(study: StoredStudy) -> bool:
         kernels = {study.attributes["kernel"], subject.kernel}
-        parameters = {name for axis in study.attributes["space"]["axes"] for name in axis["parameters"]}
-        return parameters == set(subject.space.columns) and (len(kernels) == 1 or TABLE_KERNEL in kernels)
+        if len(kernels) > 1 and TABLE_KERNEL not in kernels:
+            return False
+        its_needed, its_known = parameters_of(axes_from_json(study.attributes["space"]["axes"]))
+        return needed <= its_known and its_needed <= known
 
     def unlikeness(study: StoredStudy) -> float:
-        other = study.attributes["workload"]
-        return sum(_distance(value, other.get(name)) for name, value in subject.workload.items())
+        # A workload leaves out the options that are at their defaults, and the context has them.
+        own = {**subject.space.context, **subject.workload}
+        other = study.attributes["space"]["context"] | study.attributes["workload"]
+        names = dict.fromkeys([*subject.workload, *study.attributes["workload"]])
+        return sum(_distance(own[name], other.get(name)) for name in names if name in own)
 
     return sorted(filter(is_related, reversed(studies)), key=unlikeness)
 

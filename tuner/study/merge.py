@@ -18,7 +18,16 @@ from tuner.problem.values import Configuration
 from tuner.study import rows
 from tuner.study.database import Database
 from tuner.study.record import merged_axes
-from tuner.study.stored import FORMAT, StoredStudy, Trial, axes_from_json, axes_to_json, current_studies
+from tuner.study.stored import (
+    FORMAT,
+    StoredStudy,
+    Trial,
+    axes_from_json,
+    axes_to_json,
+    current_studies,
+    optuna_choices,
+    parameters_of,
+)
 
 _OUTCOME = ("best", "contest", "finished", "default", "baseline")
 """The attributes that describe one contest, and so are kept together."""
@@ -90,7 +99,7 @@ def merge(sources: Sequence[Database], target: Database) -> Merge:
             needed = {name for d in destinations for name in (d.lineage, *d.aliases)}
             if needed <= locked:
                 unions = [_Union(destination) for destination in destinations]
-                known = set(target.study_attributes())
+                known = target.study_names()
                 return Merge(target.transact(partial(_write, unions, known), _in_doubt), skipped)
         locked |= needed
 
@@ -189,8 +198,9 @@ class _Union:
                 taken.add(name)
                 rows.set_attributes(connection, stored.name, {"successor": name})
             rows.create_study(connection, name)
-        choices = {axis.name: axis.choices for axis in self.axes}
-        rows.add_trials(connection, name, choices, [trial.row(self.axes) for trial in trials])
+        rows.add_trials(
+            connection, name, optuna_choices(self.axes), [trial.row(self.axes) for trial in trials]
+        )
         if not stored or digest(self.attributes) != digest(stored.attributes):
             rows.set_attributes(connection, name, self.attributes)
         for alias in to.aliases:
@@ -242,16 +252,21 @@ def _all_values(axes_of_each: Iterable[Sequence[Axis]]) -> list[Axis]:
 def _joint_space(spaces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """One that holds them all, so that what could win in any file can win. Added parameters prevail."""
 
-    def names(space: Mapping[str, Any]) -> set[str]:
-        return {name for axis in space["axes"] for name in axis["parameters"]}
+    def axes(space: Mapping[str, Any]) -> list[Axis]:
+        return axes_from_json(space["axes"])
 
-    widest = max(spaces, key=lambda space: len(names(space)))
-    alike = [space for space in spaces if names(space) == names(widest)]
+    widest = max(spaces, key=lambda space: len(parameters_of(axes(space))[1]))
+    alike = [space for space in spaces if _lies_within(axes(space), axes(widest))]
     return {
         **widest,
-        "axes": axes_to_json(_all_values(axes_from_json(space["axes"]) for space in alike)),
+        "axes": axes_to_json(_all_values(map(axes, alike))),
         "constraints": [c for c in widest["constraints"] if all(c in s["constraints"] for s in alike)],
     }
+
+
+def _lies_within(axes: Sequence[Axis], wider: Sequence[Axis]) -> bool:
+    needed, known = parameters_of(wider)
+    return needed <= parameters_of(axes)[1] <= known
 
 
 def _contestants(space: Space, trials: Iterable[Trial]) -> list[tuple[Configuration, float]]:

@@ -20,6 +20,7 @@ from tuner.study.stored import (
     StoredStudy,
     Trial,
     axes_to_json,
+    optuna_choices,
     space_to_json,
     winner_from_json,
     winner_to_json,
@@ -44,7 +45,7 @@ class Record:
         self.database, self._writer = source, writer
         self._trials = {trial.measurement.params: trial for trial in stored.trials()} if stored else {}
         self._axes = merged_axes(stored.axes if stored else [], subject.space.axes)
-        self._choices = {axis.name: axis.choices for axis in self._axes}
+        self._choices = optuna_choices(self._axes)
         self.attributes = {**(stored.attributes if stored else {"lineage": name}), **_about(subject)}
         self.attributes |= {"choices": axes_to_json(self._axes), "finished": False, "weight": weight}
         self.name = stored.name if stored else name
@@ -53,7 +54,7 @@ class Record:
         if stored and self._axes == stored.axes:
             self._next_number = source.count_trials(self.name)
         else:
-            taken = source.study_attributes()
+            taken = source.study_names()
             if stored:
                 # Optuna's choices cannot change, so new values need a new study, with the old trials copied.
                 self.name = next(

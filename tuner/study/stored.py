@@ -11,7 +11,7 @@ from tuner.measure.measurement import Measurement
 from tuner.problem.expressions import Expression
 from tuner.problem.scope import Skip
 from tuner.problem.space import Axis, Space
-from tuner.problem.values import Configuration
+from tuner.problem.values import Configuration, Value
 from tuner.study.database import Database
 from tuner.study.rows import TrialRow
 
@@ -35,7 +35,11 @@ class Trial:
             **({"reason": m.reason} if m.reason else {}),
             "measurement": details,
         }
-        choices = {axis.name: index for axis in axes if (index := axis.index(m.params)) is not None}
+        choices = {
+            axis.name: index - (axis.absent is not None and axis.absent < index)
+            for axis in axes
+            if (index := axis.index(m.params)) is not None and index != axis.absent
+        }
         return TrialRow(m.time_ms, choices, attributes, self.started, self.finished)
 
 
@@ -102,6 +106,17 @@ def select_studies(storage: str, name: str | None) -> list[StoredStudy]:
             f"{database.label}: no study '{name}'{did_you_mean(name, [s.name for s in studies])}"
         )
     return named
+
+
+def optuna_choices(axes: Sequence[Axis]) -> dict[str, list[Value]]:
+    """A parameter that a configuration lacks is no choice: its trial lacks it too, as is usual in Optuna."""
+    return {axis.name: [choice for choice in axis.choices if choice is not None] for axis in axes}
+
+
+def parameters_of(axes: Sequence[Axis]) -> tuple[set[str], set[str]]:
+    """Those that every configuration has, and those that any has."""
+    always = {name for axis in axes if axis.absent is None for name in axis.parameters}
+    return always, {name for axis in axes for name in axis.parameters}
 
 
 def axes_to_json(axes: Sequence[Axis]) -> list[dict[str, Any]]:
