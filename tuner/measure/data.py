@@ -74,17 +74,18 @@ class Data:
 
     @cached_property
     def _initial(self) -> dict[str, np.ndarray]:
-        initial = {}
+        initial: dict[str, np.ndarray] = {}
         for name, array in self._problem.arrays.items():
             if name in self._inputs or array.argument.init or array.argument.role in ("input", "inout"):
                 where = f"inputs: {name}" if name in self._inputs else self._where(array, "init")
-                initial[name] = _conformed(self._make(array), array, where).astype(array.dtype, order="C")
+                made = _conformed(self._make(array, initial), array, where)
+                initial[name] = made.astype(array.dtype, order="C")
         return initial
 
     def _where(self, array: Array, key: str) -> str:
         return self._document.where("arguments", array.index, key)
 
-    def _make(self, array: Array) -> Any:
+    def _make(self, array: Array, earlier: Mapping[str, np.ndarray]) -> Any:
         kernel, name, init = self._problem.kernel, array.argument.name, array.argument.init or "random"
         random = np.random.default_rng(int(digest(name), 16))
         if name in self._inputs:
@@ -109,6 +110,8 @@ class Data:
         offered = {
             **self._problem.workload,
             **scalars,
+            # So that one array can be another's packed or tiled form.
+            **{other: _read_only(values) for other, values in earlier.items()},
             "shape": array.shape,
             "dtype": array.dtype,
             "rng": random,
@@ -157,6 +160,12 @@ class Data:
                     f"{where}: its '{name}' is all NaN, which a kernel that does nothing matches"
                 )
         return outputs
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _require_memory(nbytes: int) -> None:

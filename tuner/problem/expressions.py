@@ -15,6 +15,7 @@ import numpy as np
 from simpleeval import InvalidExpression, SimpleEval
 
 from tuner.errors import InputError, did_you_mean
+from tuner.problem.dtypes import DTYPES
 from tuner.problem.values import Value
 
 MAX_LENGTH = 1000
@@ -120,7 +121,21 @@ class _Evaluator(SimpleEval):
 
 
 class _Lowering(ast.NodeTransformer):
-    """Turns `device.x` into a name, and chained comparisons and `in` into `and` and `or`."""
+    """Turns `device.x` into a name, chained comparisons and `in` into `and` and `or`, and `sizeof` into `if`.
+
+    What is left is all that the evaluator and the exports have to know.
+    """
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("sizeof"), [ast.Name() | ast.Constant() as dtype], []):
+                size: ast.expr = dtype  # An unknown type stays text, which arithmetic refuses.
+                for name, known in DTYPES.items():
+                    is_known = ast.Compare(dtype, [ast.Eq()], [ast.Constant(name)])
+                    size = ast.IfExp(is_known, ast.Constant(known.itemsize), size)
+                return size
+        return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         return ast.Name(ast.unparse(node), ast.Load())
@@ -168,10 +183,11 @@ class Expression:
             if count > 10 * MAX_LENGTH:  # Lowering repeats operands, so nesting can multiply them.
                 raise InputError(f"{self.where}: the expression is nested too deeply")
             if isinstance(node, ast.Call):
-                if (name := ast.unparse(node.func)) not in FUNCTIONS:
-                    raise InputError(
-                        f"{self.where}: unknown function '{name}'{did_you_mean(name, FUNCTIONS)}"
-                    )
+                if (name := ast.unparse(node.func)) == "sizeof":
+                    raise InputError(f"{self.where}: sizeof takes one type, or a variable that holds one")
+                if name not in FUNCTIONS:
+                    hint = did_you_mean(name, [*FUNCTIONS, "sizeof"])
+                    raise InputError(f"{self.where}: unknown function '{name}'{hint}")
                 callees.add(node.func)
             elif isinstance(node, ast.Name):
                 if node not in callees:

@@ -1,0 +1,36 @@
+"""The same products by cuBLAS's strided batched GEMM, on the same buffers and stream."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from nvmath.bindings import cublas
+
+GEMMS = {
+    "float32": cublas.sgemm_strided_batched,
+    "float64": cublas.dgemm_strided_batched,
+    "complex64": cublas.cgemm_strided_batched,
+    "complex128": cublas.zgemm_strided_batched,
+}
+
+
+@cache
+def _handle(stream: int) -> int:
+    handle = cublas.create()
+    cublas.set_stream(handle, stream)
+    return handle
+
+
+def cuBLAS(stream: int, c: int, a: int, b: int, batch: int, N: int, DTYPE: str) -> Callable[[], None]:
+    handle, plain = _handle(stream), cublas.Operation.N
+    one, zero = np.ones(1, DTYPE), np.zeros(1, DTYPE)
+
+    def launch() -> None:
+        # cuBLAS is column-major, so it is asked for the transposes: C' = B' * A'.
+        GEMMS[DTYPE](
+            handle, plain, plain, N, N, N,
+            one.ctypes.data, b, N, N * N, a, N, N * N,
+            zero.ctypes.data, c, N, N * N, batch,
+        )  # fmt: skip
+
+    return launch

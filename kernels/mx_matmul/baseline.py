@@ -1,0 +1,63 @@
+"""The same product by cuBLAS, on the same weights decoded to BF16 beforehand."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from nvmath import CudaDataType
+from nvmath.bindings import cublas
+from reference import BLOCK, decode
+
+WORKSPACE_BYTES = 32 << 20  # The size that NVIDIA recommends for Hopper.
+ONE, ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
+
+_decoded: dict[tuple[Any, ...], int] = {}
+
+
+def _ok(returned: tuple[Any, ...]) -> Any:
+    if returned[0]:
+        raise RuntimeError(f"the weights in BF16 could not be set up: {returned[0].name}")
+    return returned[-1]
+
+
+@cache
+def _handle(stream: int) -> int:
+    handle = cublas.create()
+    cublas.set_stream(handle, stream)
+    cublas.set_workspace(handle, int(_ok(driver.cuMemAlloc(WORKSPACE_BYTES))), WORKSPACE_BYTES)
+    return handle
+
+
+def _download(address: int, rows: int, columns: int) -> np.ndarray:
+    matrix = np.empty((rows, columns), np.uint8)
+    _ok(driver.cuMemcpyDtoH(matrix.ctypes.data, address, matrix.nbytes))
+    return matrix
+
+
+def _weights(codes: int, scales: int, n: int, k: int, FORMAT: str) -> int:
+    """Workloads that differ only in M have the same seeded weights, so each is decoded once."""
+    if (n, k, FORMAT) not in _decoded:
+        code_bytes = k if FORMAT == "mxfp8" else k // 2
+        weights = decode(_download(codes, n, code_bytes), _download(scales, n, k // BLOCK), FORMAT)
+        address = _decoded[n, k, FORMAT] = int(_ok(driver.cuMemAlloc(weights.nbytes)))
+        _ok(driver.cuMemcpyHtoD(address, weights.ctypes.data, weights.nbytes))
+    return _decoded[n, k, FORMAT]
+
+
+def cuBLAS(
+    stream: int, c: int, a: int, codes: int, scales: int, m: int, n: int, k: int, FORMAT: str, **unused: int
+) -> Callable[[], None]:
+    handle, weights = _handle(stream), _weights(codes, scales, int(n), int(k), FORMAT)
+    bfloat16, compute = CudaDataType.CUDA_R_16BF, cublas.ComputeType.COMPUTE_32F
+
+    def launch() -> None:
+        # cuBLAS is column-major, so it is asked for the transpose: C' = W * A'.
+        cublas.gemm_ex(
+            handle, cublas.Operation.T, cublas.Operation.N, n, m, k,
+            ONE.ctypes.data, weights, bfloat16, k, a, bfloat16, k,
+            ZERO.ctypes.data, c, bfloat16, n, compute, cublas.GemmAlgo.DEFAULT,
+        )  # fmt: skip
+
+    return launch

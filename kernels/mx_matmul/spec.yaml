@@ -1,0 +1,75 @@
+# C = A * W', where A and C are BF16, and the weights W (N x K) are MXFP8 or MXFP4.
+kernel: {source: mx_matmul.cu, name: mx_matmul, language: cuda}
+
+space: space.conf
+groups:
+  columns: [TILE_N, WARP_N]
+limits:
+  TILE_M: [8, 16, 32, 64, 128]
+  TILE_N: {min: 16, max: 512}
+  WARP_N: {min: 16, max: 128}
+  TILE_K: [128, 256, 512, 1024]
+  STAGES: {min: 2, max: 16}
+  GROUP_M: {min: 1, max: 1024}
+  SPLITS: {min: 1, max: 8}
+  RESIDENT: {min: 1, max: 64}
+  PRETILED: [false, true]
+constraints:
+  - FORMAT in ('mxfp8', 'mxfp4') and K % 32 == 0 and K <= 2**21
+  - WARP_N % 16 == 0 and TILE_N % WARP_N == 0
+  - TILE_N // WARP_N * TILE_K // 4 <= device.max_threads
+  - SPLITS == 1 or device.arch >= 90  # It needs clusters.
+  - >-
+    max(STAGES * TILE_N * TILE_K * (33 if FORMAT == 'mxfp8' else 17) // 32
+        + (0 if RESIDENT > 1 else 2 * STAGES * TILE_M * TILE_K),
+        TILE_K // 32 * TILE_M * (TILE_N + 4))
+    + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0) <= device.max_shared_bytes
+default:
+  {TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 3, GROUP_M: 1, SPLITS: 1, RESIDENT: 1, PRETILED: false}
+
+workloads:
+  - {M: 16, N: 14336, K: 4096, FORMAT: mxfp8}
+  - {FORMAT: mxfp4}
+shape_order: [M, N, K]
+defines:
+  FORMAT: FORMAT
+  K_MULTIPLE: 128 if K % 128 == 0 else 32
+reuse: ["K % K_MULTIPLE == 0"]
+
+# A configuration reads either `codes` and `scales`, or `tiled`, which holds the same weights in patches.
+arguments:
+  - {name: c, dtype: bfloat16, shape: [M, N], role: output, tolerance: {rtol: 0.01}}
+  - {name: a, dtype: bfloat16, shape: [M, K]}
+  - name: codes
+    dtype: uint8
+    shape: [N, "K if FORMAT == 'mxfp8' else ceil_div(K, 2)"]
+    init: reference.py:make_codes
+  - {name: scales, dtype: uint8, shape: [N, "ceil_div(K, 32)"], range: [117, 123]}
+  - name: tiled
+    dtype: uint8
+    shape: ["ceil_div(N, 16)", "ceil_div(K, 128)", "2112 if FORMAT == 'mxfp8' else 1088"]
+    init: reference.py:tile
+  - {name: m, dtype: int32, value: M}
+  - {name: n, dtype: int32, value: N}
+  - {name: k, dtype: int32, value: K}
+  - name: whole_jobs  # Those of full waves, in whole clusters.
+    dtype: int32
+    value: >-
+      ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
+      // (device.sm_count // SPLITS * SPLITS) * (device.sm_count // SPLITS * SPLITS)
+launch:
+  grid: >-
+    ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
+    + ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N) % (device.sm_count // SPLITS * SPLITS) * (SPLITS - 1)
+  cluster: SPLITS
+  block: TILE_N // WARP_N * TILE_K // 4
+  shared_bytes: >-
+    max(STAGES * TILE_N * TILE_K * (33 if FORMAT == 'mxfp8' else 17) // 32
+        + (0 if RESIDENT > 1 else 2 * STAGES * TILE_M * TILE_K),
+        TILE_K // 32 * TILE_M * (TILE_N + 4))
+    + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0)
+
+reference: reference.py:mx_matmul
+baseline: baseline.py:cuBLAS
+flops: 2 * M * N * K
+bytes: N * K * (33 if FORMAT == 'mxfp8' else 17) // 32 + 2 * M * (K + N)
