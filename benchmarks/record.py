@@ -3,11 +3,13 @@
     python -m benchmarks.record [FOLDER]
 
 Run it again whenever the matmul's source, spec or reference changes; a test notices if it is due.
+`benchmarks.built_in` writes the other kernels' recordings.
 """
 
 import json
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,27 +17,46 @@ import tuner
 from tuner import shipped
 from tuner.measure.replay import RECORDING_FORMAT
 from tuner.measure.table import write_csv
-from tuner.problem.kernel import load_kernel
+from tuner.problem.kernel import Kernel, load_kernel
+from tuner.problem.values import Configuration
+from tuner.results import StudyResult
+
+
+def write_recording(kernel: Kernel, studies: Sequence[StudyResult], folder: Path) -> None:
+    """Several workloads share one table, whose leading columns are their variables."""
+    about, workloads = studies[0].attributes, [study.workload for study in studies]
+    several = len(studies) > 1
+    words = [kernel.name, about["device"]["name"].split()[1]]
+    stem = "_".join(words if several else [*words, "x".join(map(str, workloads[0].values()))])
+    rows = [
+        replace(
+            m,
+            params=Configuration({**(study.workload if several else {}), **m.params}),
+            time_ms=m.time_ms and round(m.time_ms, 6),
+        )
+        for study in studies
+        for m in sorted(study.measurements, key=lambda m: tuple(m.params.values()))
+    ]
+    (folder / f"{stem}.csv").write_text(write_csv(rows, list(rows[0].params), replayed=False))
+    provenance = {
+        "format": RECORDING_FORMAT,
+        "kernel": about["kernel"],
+        **({"workloads": workloads} if several else {"workload": workloads[0]}),
+        "device": about["device"],
+        "toolchain": about["toolchain"],
+        "timing": about["fingerprint"]["timing"],
+        "identity": kernel.identity(),
+    }
+    (folder / f"{stem}.json").write_text(json.dumps(provenance, indent=2) + "\n")
 
 
 def main(folder: Path) -> None:
     conf = shipped.ROOT / "autotuner_search_space.conf"
-    kernel = load_kernel("matmul", conf)
     with tempfile.TemporaryDirectory() as scratch:
         # A fixed number of samples, so that slow configurations are timed as well as fast ones.
-        (study,) = tuner.optimize(conf=conf, sampler="grid", iters=20, storage=f"{scratch}/tuner.db").results
-    about = study.attributes
-    card = about["device"]["name"].split()[1]
-    stem = folder / f"matmul_{card}_{'x'.join(map(str, study.workload.values()))}"
-    rows = sorted(study.measurements, key=lambda m: tuple(m.params.values()))
-    rows = [replace(m, time_ms=m.time_ms and round(m.time_ms, 6)) for m in rows]
-    stem.with_suffix(".csv").write_text(write_csv(rows, kernel.parameters, replayed=False))
-    provenance = {key: about[key] for key in ("kernel", "workload", "device", "toolchain")}
-    provenance |= {"timing": about["fingerprint"]["timing"], "identity": kernel.identity()}
-    stem.with_suffix(".json").write_text(
-        json.dumps({"format": RECORDING_FORMAT, **provenance}, indent=2) + "\n"
-    )
-    print(f"{stem}.csv: {study.counts}")
+        studies = tuner.optimize(conf=conf, sampler="grid", iters=20, storage=f"{scratch}/tuner.db").results
+    write_recording(load_kernel("matmul", conf), studies, folder)
+    print(studies[0].counts)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# C[i] = A[i] * B[i] for a batch of small square matrices, real or complex, in single or double precision.
+# C[i] = A[i] * B[i] for many small square matrices. Real or complex, in single or double precision.
 kernel: {source: batched_gemm.cu, name: batched_gemm, language: cuda}
 
 space: space.conf

@@ -10,7 +10,9 @@ CHUNK = 1 << 18  # bincount widens what it gets to 64 bits, so it gets a cache's
 def make_samples(shape: tuple[int, int], dtype: np.dtype, rng: np.random.Generator, DATA: str) -> np.ndarray:
     def uniform() -> np.ndarray:
         count = math.prod(shape)
-        return rng.bit_generator.random_raw(count * dtype.itemsize // 8 + 1).view(dtype)[:count].reshape(shape)
+        return (
+            rng.bit_generator.random_raw(count * dtype.itemsize // 8 + 1).view(dtype)[:count].reshape(shape)
+        )
 
     if DATA == "uniform":
         return uniform()

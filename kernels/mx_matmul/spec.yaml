@@ -1,4 +1,4 @@
-# C = A * W', where A and C are BF16, and the weights W (N x K) are MXFP8 or MXFP4.
+# C = A * W' with block-scaled weights, MXFP8 or MXFP4. A and C are BF16, and W is N x K.
 kernel: {source: mx_matmul.cu, name: mx_matmul, language: cuda}
 
 space: space.conf

@@ -11,7 +11,7 @@ import tuner
 from tuner.errors import TunerError
 
 COMMANDS = (
-    *("optimize", "plan", "compile", "init", "schema", "doctor"),
+    *("optimize", "plan", "compile", "kernels", "init", "schema", "doctor"),
     *("studies", "best", "trials", "explain", "run", "dashboard"),
     *("report", "merge", "export", "verify"),
 )

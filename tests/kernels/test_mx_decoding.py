@@ -1,0 +1,104 @@
+"""Every code under every scale, against ml_dtypes."""
+
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from support import ROOT
+
+import tuner
+
+FOLDER = ROOT / "kernels/mx_matmul"
+FORMATS = {"mxfp8": (8, ml_dtypes.float8_e4m3fn), "mxfp4": (4, ml_dtypes.float4_e2m1fn)}
+
+# The kernel's own decode.cuh, with the two instructions that it needs written out for the CPU.
+ON_THE_CPU = """
+#include <cstdio>
+#include <cstring>
+#define __device__
+using Pair = unsigned;
+unsigned permute(unsigned low, unsigned high, unsigned choice) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i, choice >>= 4) {
+    unsigned byte = (choice & 4 ? high : low) >> 8 * (choice & 3) & 255;
+    result |= (choice & 8 ? byte / 128 * 255 : byte) << 8 * i;
+  }
+  return result;
+}
+unsigned product(unsigned a, unsigned b) {
+  float x, y;
+  std::memcpy(&x, &(a <<= 16), 4), std::memcpy(&y, &(b <<= 16), 4), std::memcpy(&a, &(x *= y), 4);
+  return x != x ? 0x7FFF : (a + 0x7FFF + (a >> 16 & 1)) >> 16;
+}
+Pair multiply(Pair a, Pair b) { return product(a, b) | product(a >> 16, b >> 16) << 16; }
+#include "decode.cuh"
+int main() {
+  for (unsigned in[2]; std::fread(in, 4, 2, stdin);)
+    for (int pair = 0; pair < 16 / FORMAT::bits; ++pair) {
+      auto path = is_usual(in[1] | FORMAT::nan_marks(in[0])) ? decode<FORMAT, true> : decode<FORMAT, false>;
+      Pair values = path(in[0], pair, in[1]);
+      std::fwrite(&values, 4, 1, stdout);
+    }
+}
+"""
+
+
+def scaled(codes, scales, format):
+    values = codes.astype(np.uint8).view(FORMATS[format][1]).astype(np.float64)
+    factors = scales.astype(np.uint8).view(ml_dtypes.float8_e8m0fnu).astype(np.float64)
+    with np.errstate(over="ignore"):
+        return (values * factors).astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+def packed(codes, format):
+    return (codes if format == "mxfp8" else codes[:, ::2] | codes[:, 1::2] << 4).astype(np.uint8)
+
+
+def one_code_a_row(format, width):
+    """Each code in each place of a 32-bit word under each scale. Rows of one code lie together."""
+    bits = FORMATS[format][0]
+    code, place, scale = (axis.ravel() for axis in np.indices((2**bits, 32 // bits, 256)))
+    codes = np.zeros((len(code), width), np.uint8)
+    codes[np.arange(len(code)), (place + scale * 32 // bits) % width] = code
+    return codes, scale.astype(np.uint8)[:, None]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_kernels_decoder(format):
+    command = ["c++", f"-I{FOLDER}", f"-DFORMAT={format}", "-xc++", "-", "-o", "decode"]
+    subprocess.run(command, input=ON_THE_CPU, text=True, check=True)
+    bits = FORMATS[format][0]
+    codes, scales = one_code_a_row(format, 32 // bits)
+    codes = np.vstack([codes, np.random.default_rng(0).integers(0, 2**bits, codes.shape, np.uint8)])
+    scales = np.vstack([scales, scales])
+    words = np.hstack([packed(codes, format).view(np.uint32), scales])
+    found = np.frombuffer(subprocess.check_output("./decode", input=words.tobytes()), ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(found.astype(np.float32), scaled(codes, scales, format).ravel())
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_references_decoder(format):
+    codes, scales = one_code_a_row(format, 32)
+    found = runpy.run_path(FOLDER / "reference.py")["decode"](packed(codes, format), scales, format)
+    np.testing.assert_array_equal(found.astype(np.float32), scaled(codes, scales, format))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_whole_kernel(format):
+    spec = Path(shutil.copytree(FOLDER, "exact")) / "spec.yaml"
+    spec.write_text(spec.read_text().replace("rtol: 0.01", "rtol: 0, atol: 0").replace("\nbaseline:", "\n#"))
+    Path("space.conf").write_text("pretiled false true")
+    codes, scales = one_code_a_row(format, 32)
+    result = tuner.optimize(
+        spec,
+        conf="space.conf",
+        workloads={"M": 1, "N": len(codes), "K": 32, "FORMAT": format},
+        inputs={"a": np.ones((1, 32)), "codes": packed(codes, format), "scales": scales},
+        reference=lambda: scaled(codes.max(axis=1), scales[:, 0], format),
+    )
+    assert [(m.status, m.reason) for m in result.measurements] == [("ok", "")] * 2
