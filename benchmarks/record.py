@@ -15,24 +15,21 @@ from pathlib import Path
 
 import tuner
 from tuner import shipped
+from tuner.measure.recordings import with_workload
 from tuner.measure.replay import RECORDING_FORMAT
 from tuner.measure.table import write_csv
 from tuner.problem.kernel import Kernel, load_kernel
-from tuner.problem.values import Configuration
 from tuner.results import StudyResult
 
 
 def write_recording(kernel: Kernel, studies: Sequence[StudyResult], folder: Path) -> None:
-    """Several workloads share one table, whose leading columns are their variables."""
     about, workloads = studies[0].attributes, [study.workload for study in studies]
     several = len(studies) > 1
     words = [kernel.name, about["device"]["name"].split()[1]]
     stem = "_".join(words if several else [*words, "x".join(map(str, workloads[0].values()))])
     rows = [
         replace(
-            m,
-            params=Configuration({**(study.workload if several else {}), **m.params}),
-            time_ms=m.time_ms and round(m.time_ms, 6),
+            with_workload(m, study.workload if several else {}), time_ms=m.time_ms and round(m.time_ms, 6)
         )
         for study in studies
         for m in sorted(study.measurements, key=lambda m: tuple(m.params.values()))

@@ -51,17 +51,30 @@ struct Counter {
   }
 };
 
+// From sm_90 on, the histogram starts while `clear` still runs, and waits only when it needs what that writes.
+__device__ void wait_for_clear() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // A block's first tile is its own number. It takes later ones in turn, or from a queue that all share.
 __device__ unsigned next_tile(unsigned tile, unsigned* queue) {
   if (!STEALING) return tile + gridDim.x;
   __shared__ unsigned taken;
   __syncthreads();
-  if (threadIdx.x == 0) taken = gridDim.x + atomicAdd(queue, 1);
+  if (threadIdx.x == 0) {
+    wait_for_clear();
+    taken = gridDim.x + atomicAdd(queue, 1);
+  }
   __syncthreads();
   return taken;
 }
 
 extern "C" __global__ void clear(unsigned* counts, unsigned* queue) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
   int index = blockIdx.x * blockDim.x + threadIdx.x;
   if (index < counter_count) counts[index] = 0;
   if (index == 0) *queue = 0;
@@ -74,6 +87,8 @@ histogram(unsigned* counts, unsigned* queue, const Sample* __restrict__ samples,
   if (BINS_IN == shared) {
     for (int i = threadIdx.x; i < counter_count * COPIES; i += THREADS) block_counts[i] = 0;
     __syncthreads();
+  } else {
+    wait_for_clear();
   }
   unsigned* own_counts = BINS_IN == shared ? block_counts + threadIdx.x % COPIES : counts;
 
@@ -112,6 +127,7 @@ histogram(unsigned* counts, unsigned* queue, const Sample* __restrict__ samples,
 
   if (BINS_IN == shared) {
     __syncthreads();
+    wait_for_clear();
     for (int i = threadIdx.x; i < counter_count; i += THREADS) {
       unsigned sum = 0;
       // Each lane starts at another copy, and so in another bank.

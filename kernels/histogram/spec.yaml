@@ -30,30 +30,7 @@ default:
   BLOCKS_PER_SM: 2
 
 workloads:
-  - {PIXELS: 24000000, DTYPE: uint8, CHANNELS: 1, DATA: uniform, BINS: 256}
-  - {DTYPE: uint8, CHANNELS: 1, DATA: skewed}
-  - {DTYPE: uint8, CHANNELS: 1, DATA: constant}
-  - {DTYPE: uint8, CHANNELS: 2, DATA: uniform}
-  - {DTYPE: uint8, CHANNELS: 2, DATA: skewed}
-  - {DTYPE: uint8, CHANNELS: 2, DATA: constant}
-  - {DTYPE: uint8, CHANNELS: 3, DATA: uniform}
-  - {DTYPE: uint8, CHANNELS: 3, DATA: skewed}
-  - {DTYPE: uint8, CHANNELS: 3, DATA: constant}
-  - {DTYPE: uint8, CHANNELS: 4, DATA: uniform}
-  - {DTYPE: uint8, CHANNELS: 4, DATA: skewed}
-  - {DTYPE: uint8, CHANNELS: 4, DATA: constant}
-  - {DTYPE: uint16, CHANNELS: 1, DATA: uniform}
-  - {DTYPE: uint16, CHANNELS: 1, DATA: skewed}
-  - {DTYPE: uint16, CHANNELS: 1, DATA: constant}
-  - {DTYPE: uint16, CHANNELS: 2, DATA: uniform}
-  - {DTYPE: uint16, CHANNELS: 2, DATA: skewed}
-  - {DTYPE: uint16, CHANNELS: 2, DATA: constant}
-  - {DTYPE: uint16, CHANNELS: 3, DATA: uniform}
-  - {DTYPE: uint16, CHANNELS: 3, DATA: skewed}
-  - {DTYPE: uint16, CHANNELS: 3, DATA: constant}
-  - {DTYPE: uint16, CHANNELS: 4, DATA: uniform}
-  - {DTYPE: uint16, CHANNELS: 4, DATA: skewed}
-  - {DTYPE: uint16, CHANNELS: 4, DATA: constant}
+  - {PIXELS: 24000000, DTYPE: [uint8, uint16], CHANNELS: [1, 2, 3, 4], DATA: [uniform, skewed, constant], BINS: 256}
 shape_order: [PIXELS]
 defines: [DTYPE, CHANNELS, BINS]
 
@@ -67,6 +44,7 @@ launch:
   - grid: device.sm_count * BLOCKS_PER_SM
     block: THREADS
     shared_bytes: 4 * CHANNELS * BINS * COPIES if BINS_IN == 'shared' else 0
+    overlap: device.arch >= 90
 
 reference: reference.py:histogram
 baseline: baseline.py:CUB

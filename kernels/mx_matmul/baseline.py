@@ -13,7 +13,7 @@ from reference import BLOCK, decode
 WORKSPACE_BYTES = 32 << 20  # The size that NVIDIA recommends for Hopper.
 ONE, ZERO = np.ones(1, np.float32), np.zeros(1, np.float32)
 
-_decoded: dict[tuple[Any, ...], int] = {}
+_allocations: list[int] = []
 
 
 def _ok(returned: tuple[Any, ...]) -> Any:
@@ -37,13 +37,14 @@ def _download(address: int, rows: int, columns: int) -> np.ndarray:
 
 
 def _weights(codes: int, scales: int, n: int, k: int, FORMAT: str) -> int:
-    """Workloads that differ only in M have the same seeded weights, so each is decoded once."""
-    if (n, k, FORMAT) not in _decoded:
-        code_bytes = k if FORMAT == "mxfp8" else k // 2
-        weights = decode(_download(codes, n, code_bytes), _download(scales, n, k // BLOCK), FORMAT)
-        address = _decoded[n, k, FORMAT] = int(_ok(driver.cuMemAlloc(weights.nbytes)))
-        _ok(driver.cuMemcpyHtoD(address, weights.ctypes.data, weights.nbytes))
-    return _decoded[n, k, FORMAT]
+    """Their address, which holds until the next workload asks."""
+    while _allocations:
+        _ok(driver.cuMemFree(_allocations.pop()))
+    code_bytes = k if FORMAT == "mxfp8" else k // 2
+    weights = decode(_download(codes, n, code_bytes), _download(scales, n, k // BLOCK), FORMAT)
+    _allocations.append(address := int(_ok(driver.cuMemAlloc(weights.nbytes))))
+    _ok(driver.cuMemcpyHtoD(address, weights.ctypes.data, weights.nbytes))
+    return address
 
 
 def cuBLAS(

@@ -14,22 +14,26 @@ limits:
   SPLITS: {min: 1, max: 8}
   RESIDENT: {min: 1, max: 64}
   PRETILED: [false, true]
+formulas:
+  BLOCK_BYTES: 33 if FORMAT == 'mxfp8' else 17  # 32 codes and their scale.
+  THREADS: TILE_N // WARP_N * TILE_K // 4
+  STAGE_BYTES: TILE_N * TILE_K // 32 * BLOCK_BYTES + (0 if RESIDENT > 1 else 2 * TILE_M * TILE_K)
+  SUMS_BYTES: TILE_K // 32 * TILE_M * (TILE_N + 4)
+  SHARED_BYTES: max(STAGES * STAGE_BYTES, SUMS_BYTES) + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0)
+  JOBS: ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
+  TAIL_JOBS: JOBS % (device.sm_count // SPLITS * SPLITS)  # Those that fill no wave.
 constraints:
   - FORMAT in ('mxfp8', 'mxfp4') and K % 32 == 0 and K <= 2**21
   - WARP_N % 16 == 0 and TILE_N % WARP_N == 0
-  - TILE_N // WARP_N * TILE_K // 4 <= device.max_threads
+  - THREADS <= device.max_threads
   - SPLITS == 1 or device.arch >= 90  # It needs clusters.
-  - >-
-    max(STAGES * TILE_N * TILE_K * (33 if FORMAT == 'mxfp8' else 17) // 32
-        + (0 if RESIDENT > 1 else 2 * STAGES * TILE_M * TILE_K),
-        TILE_K // 32 * TILE_M * (TILE_N + 4))
-    + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0) <= device.max_shared_bytes
+  - SHARED_BYTES <= device.max_shared_bytes
 default:
   {TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 3, GROUP_M: 1, SPLITS: 1, RESIDENT: 1, PRETILED: false}
 
-workloads:
-  - {M: 16, N: 14336, K: 4096, FORMAT: mxfp8}
-  - {FORMAT: mxfp4}
+workloads:  # The two layers of a large model's feed-forward block.
+  - {M: [16, 1, 256, 4096], N: 14336, K: 4096, FORMAT: [mxfp8, mxfp4]}
+  - {M: [16, 1], N: 4096, K: 14336, FORMAT: [mxfp8, mxfp4]}
 shape_order: [M, N, K]
 defines:
   FORMAT: FORMAT
@@ -47,29 +51,15 @@ arguments:
   - {name: scales, dtype: uint8, shape: [N, "ceil_div(K, 32)"], range: [117, 123]}
   - name: tiled
     dtype: uint8
-    shape: ["ceil_div(N, 16)", "ceil_div(K, 128)", "2112 if FORMAT == 'mxfp8' else 1088"]
+    shape: ["ceil_div(N, 16)", "ceil_div(K, 128)", 64 * BLOCK_BYTES]
     init: reference.py:tile
   - {name: m, dtype: int32, value: M}
   - {name: n, dtype: int32, value: N}
   - {name: k, dtype: int32, value: K}
-  - name: whole_jobs  # Those of full waves, in whole clusters.
-    dtype: int32
-    value: >-
-      ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
-      // (device.sm_count // SPLITS * SPLITS) * (device.sm_count // SPLITS * SPLITS)
-launch:
-  grid: >-
-    ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
-    + ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N) % (device.sm_count // SPLITS * SPLITS) * (SPLITS - 1)
-  cluster: SPLITS
-  block: TILE_N // WARP_N * TILE_K // 4
-  shared_bytes: >-
-    max(STAGES * TILE_N * TILE_K * (33 if FORMAT == 'mxfp8' else 17) // 32
-        + (0 if RESIDENT > 1 else 2 * STAGES * TILE_M * TILE_K),
-        TILE_K // 32 * TILE_M * (TILE_N + 4))
-    + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0)
+  - {name: whole_jobs, dtype: int32, value: JOBS - TAIL_JOBS}
+launch: {grid: JOBS + TAIL_JOBS * (SPLITS - 1), cluster: SPLITS, block: THREADS, shared_bytes: SHARED_BYTES}
 
 reference: reference.py:mx_matmul
 baseline: baseline.py:cuBLAS
 flops: 2 * M * N * K
-bytes: N * K * (33 if FORMAT == 'mxfp8' else 17) // 32 + 2 * M * (K + N)
+bytes: N * K // 32 * BLOCK_BYTES + 2 * M * (K + N)

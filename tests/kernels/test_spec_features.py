@@ -1,4 +1,4 @@
-"""What the built-in kernels needed of the spec: `sizeof`, and an array that is made from another."""
+"""What the built-in kernels need of the spec: `sizeof`, crossed workloads, and data made by functions."""
 
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from tuner import InputError
 from tuner.measure.data import Data
 from tuner.problem.dtypes import DTYPES
 from tuner.problem.expressions import Expression
+from tuner.problem.kernel import load_kernel
 from tuner.problem.problem import problems_without_device
+from tuner.problem.workloads import resolve_workloads
 
 
 def test_sizeof_knows_every_type_alone_and_in_a_column():
@@ -34,14 +36,14 @@ def test_a_wrong_sizeof_is_named(text, message):
         Expression(text, "here", "T")({"T": "int8"})
 
 
-def buffers_with(body):
-    Path("make.py").write_text(f"def make(x):\n    {body}\n")
+def buffers_with(body, reference=None, **spec):
+    Path("make.py").write_text(f"def make(x, SIGN=1):\n    {body}\n")
     array = {"dtype": "float32", "shape": ["N"]}
     arguments = [{"name": "y", "role": "output"}, {"name": "x"}, {"name": "z", "init": "make.py:make"}]
     (problem,) = problems_without_device(
-        write_kernel(arguments=[a | array for a in arguments]), None, [], "90"
+        write_kernel(arguments=[a | array for a in arguments], **spec), None, [], "90"
     )
-    return Data(problem, None, None).buffers()
+    return Data(problem, None, reference).buffers()
 
 
 def test_an_init_function_reads_an_earlier_array_but_cannot_change_it():
@@ -49,3 +51,29 @@ def test_an_init_function_reads_an_earlier_array_but_cannot_change_it():
     np.testing.assert_array_equal(z.initial, x.initial[::-1])
     with pytest.raises(InputError, match="read-only"):
         buffers_with("x *= 2; return x")
+
+
+def test_data_and_reference_functions_get_the_options_that_a_workload_leaves_out():
+    options = {"SIGN": [-1, 1]}
+    y, x, z = buffers_with("return SIGN * x", lambda x, SIGN: SIGN * x, workload_options=options)
+    np.testing.assert_array_equal([y.expected.values, z.initial], [-x.initial] * 2)
+
+
+def test_the_lists_of_a_workload_are_crossed():
+    kernel = load_kernel(
+        write_kernel(workloads=[{"N": [8, 9], "T": ["a", "b"], "weight": 2}, {"N": [9, 10]}])
+    )
+    found = [(*item.workload.values(), item.weight) for item in resolve_workloads(kernel)]
+    assert found == [(8, "a", 2), (8, "b", 2), (9, "a", 3), (9, "b", 2), (10, "a", 1)]
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"),
+    [
+        ({"N": []}, r"workloads\[0\].N: .*at least 1"),
+        ({"N": [*range(1, 102)], "T": [*range(100)]}, r"workloads\[0\]: more than the limit of 10,000"),
+    ],
+)
+def test_an_empty_or_endless_list_of_workloads_is_refused(listed, message):
+    with pytest.raises(InputError, match=message):
+        resolve_workloads(load_kernel(write_kernel(workloads=[listed])))

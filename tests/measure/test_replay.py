@@ -128,7 +128,7 @@ def test_other_json_is_refused(text):
 
 
 def test_the_shipped_recordings_are_of_todays_kernel_and_cover_the_root_conf():
-    recordings = sorted(shipped.RECORDINGS.glob("*.json"))
+    recordings = sorted(shipped.RECORDINGS.glob("matmul_*.json"))
     assert recordings
     for path in recordings:
         assert json.loads(path.read_text())["identity"] == load_kernel("matmul").identity(), (

@@ -5,17 +5,18 @@ from tuner.cli.console import print_json, print_table
 def command(json: flags.Json = False) -> None:
     """List the built-in kernels. Needs no GPU."""
     from tuner import shipped
-    from tuner.problem.document import read_spec
+    from tuner.problem.kernel import load_kernel
+    from tuner.problem.workloads import resolve_workloads
 
     kernels = []
     for name, path in shipped.built_in_kernels().items():
-        spec, _ = read_spec(path)
+        kernel = load_kernel(name)
         kernels.append(
             {
                 "name": name,
-                "language": spec.kernel.language,
-                "workloads": len(spec.workloads),
-                "baseline": spec.baseline and spec.baseline.rpartition(":")[2],
+                "language": kernel.spec.kernel.language,
+                "workloads": len(resolve_workloads(kernel)),
+                "baseline": kernel.baseline and kernel.baseline.name,
                 "summary": shipped.summary_of(path),
                 "spec": str(path),
             }

@@ -108,7 +108,7 @@ class Data:
         assert function
         scalars = self._problem.scalars(self._problem.first)
         offered = {
-            **self._problem.workload,
+            **self._problem.variables,
             **scalars,
             # So that one array can be another's packed or tiled form.
             **{other: _read_only(values) for other, values in earlier.items()},
@@ -146,7 +146,7 @@ class Data:
         given = {
             name: self._initial[name].copy() for name, role in roles.items() if role in ("input", "inout")
         }
-        returned = _call(function, problem.workload, given | problem.scalars(problem.first), where)
+        returned = _call(function, problem.variables, given | problem.scalars(problem.first), where)
         names = [name for name, role in roles.items() if role in ("output", "inout")]
         if len(names) == 1 and isinstance(returned, np.ndarray | np.number):
             returned = {names[0]: returned}

@@ -17,6 +17,7 @@ from tuner.measure.device import Subject
 from tuner.measure.driver import INSTALL_DRIVER, NO_DRIVER
 from tuner.measure.formats import read_table
 from tuner.measure.measurement import Measurement
+from tuner.measure.recordings import list_workloads, rows_of, workloads_of
 from tuner.problem.hardware import Hardware, typical_hardware
 from tuner.problem.kernel import Kernel
 from tuner.problem.problem import Problem
@@ -95,7 +96,7 @@ def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
     if not of_kernel:
         raise MachineError(f"{NO_DRIVER}, and this kernel has no recording; {fix}")
     for path, about in of_kernel.items():
-        if about["workload"] == workload:
+        if workload in workloads_of(about):
             hardware = Hardware(**about["device"])
             origin = f"the recording {path.stem}"
             device = _within(
@@ -108,13 +109,14 @@ def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
             if not device.subject.space.size:
                 raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
             return device
-    known = "; ".join(dict.fromkeys(show_all(about["workload"]) for about in of_kernel.values()))
+    known = list_workloads([*of_kernel.values()])
     raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
 
 
 def _within(problem: Problem, path: Path, hardware: Hardware, toolchain: str, origin: str) -> ReplayDevice:
     kernel, whole = problem.kernel, problem.space
-    rows = read_table(path)
+    if not (rows := rows_of(problem.variables, read_table(path))):
+        raise InputError(f"{path} has no row for {show_all(problem.workload)}")
     spellings = {name.casefold(): name for name in kernel.parameters}
     found = names_in(row.params for row in rows)
     names = {

@@ -71,7 +71,7 @@ class Kernel:
         self.name = spec.kernel.name.partition("<")[0].strip()
         self.options = {name: values[0] for name, values in spec.workload_options.items()}
         """The workload variables that a workload may leave out, with the values that they then have."""
-        first = {name: value for name, value in spec.workloads[0].items() if name != "weight"}
+        first = {name: values[0] for name, values in spec.workloads[0].items() if name != "weight"}
         self.variables = first | self.options
         self._sections: list[tuple[KernelSection, tuple[Key, ...]]] = [
             (spec.kernel, ("kernel",)),

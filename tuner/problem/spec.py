@@ -26,6 +26,11 @@ def _lower_case(value: Any) -> Any:
 
 
 SpecValue = Annotated[bool | int | FiniteFloat | str, AfterValidator(_one_line)]
+SpecValues = Annotated[
+    list[SpecValue],
+    Field(min_length=1),
+    BeforeValidator(_as_list, json_schema_input_type=list[SpecValue] | SpecValue),
+]
 Formulas = Annotated[list[Formula], BeforeValidator(_as_list, json_schema_input_type=list[Formula] | Formula)]
 Dimensions = Annotated[Formulas, Field(min_length=1, max_length=3)]
 
@@ -140,8 +145,8 @@ class Spec(Section):
     """Conditions on parameters, workload and device that a legal configuration meets."""
     default: dict[Name, SpecValue | list[SpecValue]] = {}
     """The configuration in use today. It is measured first, and the winner is compared with it."""
-    workloads: Annotated[list[dict[Name, SpecValue]], Field(min_length=1)] = [{}]
-    """The problem sizes to tune for. Each may have a `weight`."""
+    workloads: Annotated[list[dict[Name, SpecValues]], Field(min_length=1)] = [{}]
+    """The problem sizes to tune for. Each may have a `weight`. Lists of values are crossed."""
     workload_options: dict[Name, Annotated[list[SpecValue], Field(min_length=1)]] = {}
     """Further workload variables, each with the values that it may take. The first is its default."""
     shape_order: list[Name] = []

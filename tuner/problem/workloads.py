@@ -1,11 +1,13 @@
 """The workloads of a run, from the spec, `--shape`, a CSV file or Python."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import product
 from pathlib import Path
 
 from tuner.errors import InputError, did_you_mean
@@ -42,8 +44,14 @@ def resolve_workloads(
             found.append(_weighted(kernel, source, "workloads"))
     if not found:
         for index, values in enumerate(kernel.spec.workloads):
-            found.append(_weighted(kernel, values, kernel.document.where("workloads", index)))
+            found += _crossed(kernel, values, kernel.document.where("workloads", index))
     return _merged(found)
+
+
+def _crossed(kernel: Kernel, lists: Mapping[str, Sequence[Value]], where: str) -> list[Weighted]:
+    if math.prod(map(len, lists.values())) > MAX_WORKLOADS:
+        raise InputError(f"{where}: more than the limit of {MAX_WORKLOADS:,} workloads")
+    return [_weighted(kernel, dict(zip(lists, row, strict=True)), where) for row in product(*lists.values())]
 
 
 def _merged(found: Iterable[Weighted]) -> list[Weighted]:
@@ -69,7 +77,7 @@ def _weighted(kernel: Kernel, values: Mapping[str, Value], where: str) -> Weight
             elif allowed := kernel.spec.workload_options.get(name):
                 workload[name] = _option(value, allowed)
             else:
-                examples = [listed[name] for listed in kernel.spec.workloads if name in listed]
+                examples = [known for listed in kernel.spec.workloads for known in listed.get(name, [])]
                 workload[name] = value_like(show(value), examples)
         except ValueError as expected:
             raise InputError(f"{where}: {name} takes {expected}, not '{show(value)[:60]}'") from None
