@@ -50,7 +50,7 @@ def _function(dtype: str, channels: int) -> Callable[..., int]:
     major = _ok(driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))
     minor = _ok(driver.cuDeviceGetAttribute(attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))
     ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("cudart").abs_path, os.RTLD_GLOBAL)
-    function = ctypes.CDLL(build(dtype, channels, 10 * major + minor)).cub_histogram
+    function = ctypes.CDLL(str(build(dtype, channels, 10 * major + minor))).cub_histogram
     function.argtypes = [*[ctypes.c_void_p] * 4, ctypes.c_longlong, ctypes.c_int, ctypes.c_void_p]
     return function
 
