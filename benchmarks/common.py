@@ -17,7 +17,9 @@ from tuner.options import Options
 from tuner.problem.kernel import load_kernel
 from tuner.problem.values import Configuration, Value
 from tuner.problem.workloads import resolve_workloads
-from tuner.session import open_devices
+from benchmarks.ring import Ring, in_turn
+from tuner.measure.machine import Machine
+from tuner.problem.problem import Problem
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -47,20 +49,11 @@ def side_by_side(
 ) -> list[float]:
     """The median µs of each contestant, checked and then timed afresh in turn. None is the baseline."""
     loaded = load_kernel(kernel)
-    with ExitStack() as stack:
-        (device,) = open_devices(stack, loaded, [resolve_workloads(loaded, shapes)[0].workload], Options())
-        configurations = [Configuration(params) if params else None for params in contestants]
-        opening = device.arena(float("inf"))
-        assert opening, "this benchmark needs a GPU"
-        with opening as arena:
-            timers = {
-                configuration: arena.enter(configuration) for configuration in dict.fromkeys(configurations)
-            }
-            samples: dict[Configuration | None, list[float]] = {configuration: [] for configuration in timers}
-            for _ in range(rounds):
-                for configuration in random.sample(list(timers), len(timers)):
-                    samples[configuration].append(timers[configuration]())
-    return [round(1e3 * median(samples[configuration]), 3) for configuration in configurations]
+    workload = resolve_workloads(loaded, shapes)[0].workload
+    configurations = [Configuration(params) if params else None for params in contestants]
+    with Machine(loaded, Options()) as machine, Ring(machine, Problem(loaded, workload, machine.hardware)) as ring:
+        times = in_turn({c: ring.own(c) if c else ring.peer() for c in dict.fromkeys(configurations)}, rounds)
+    return [times[configuration] for configuration in configurations]
 
 
 def save(name: str, figures: Mapping[str, Any]) -> None:

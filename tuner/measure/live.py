@@ -44,7 +44,7 @@ class LiveDevice:
         invocation = {
             "spec": kernel.origin,
             "backend": options.backend,
-            "conf": options.conf and str(options.conf.resolve()),
+            "conf": options.conf and kernel.conf and str(kernel.conf.resolve()),
         }
         self.subject = Subject(
             kernel.name,

@@ -83,7 +83,7 @@ class Kernel:
         """The main source, with the files of the alternatives too."""
         self.reference = self.function(spec.reference, "reference")
         self.baseline = self.function(spec.baseline, "baseline")
-        self.conf = conf or self._own_conf()
+        self.conf = self._named_conf(conf) if conf else self._own_conf()
         axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf)
         self.parameters = [name for axis in axes for name in axis.parameters]
 
@@ -178,6 +178,11 @@ class Kernel:
         include = [*(folder / name for name in section.include), *(path.parent / name for name in searched)]
         headers = [p / name for name in forced for p in [path.parent, *include] if (p / name).is_file()]
         return read_source(path, [p.resolve() for p in include], [p.resolve() for p in headers])
+
+    def _named_conf(self, conf: Path) -> Path:
+        """`wide` stands for wide.conf beside the spec, which a built-in kernel has deep in a package."""
+        beside = self.document.folder / f"{conf}.conf"
+        return beside if not conf.is_file() and beside.is_file() else conf
 
     def _own_conf(self) -> Path | None:
         name, folder = self.spec.space, self.document.folder

@@ -1,0 +1,104 @@
+"""Tunes the matmul's wide space from nothing, then times the winners afresh beside cuBLAS, cuBLASLt and Triton.
+
+    python -m benchmarks.matmul [--workloads FILE.csv] [--name NAME] [--only shapes|grid] [--keep FOLDER]
+
+Needs a GPU, and PyTorch for Triton. `benchmarks.matmul_page` puts the figures into the docs.
+"""
+
+import argparse
+import json
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+from benchmarks import grid
+from benchmarks.common import RESULTS, save, timed
+from benchmarks.peer_cublaslt import CANDIDATES
+from benchmarks.ring import Ring, in_turn
+from tuner.measure.machine import Machine
+from tuner.measure.measurement import Failure
+from tuner.options import Options
+from tuner.problem.functions import NamedFunction
+from tuner.problem.kernel import load_kernel
+from tuner.problem.problem import Problem
+
+HERE = Path(__file__).parent
+CUBLASLT, TRITON = (NamedFunction(HERE / f"peer_{name}.py", "matmul", name) for name in ("cublaslt", "triton"))
+ROUNDS = 100
+RATIOS = {
+    "vs_cublas": ("cublas_us", "tuner_us"),
+    "vs_cublas_without_overlap": ("cublas_us", "without_overlap_us"),
+    "vs_cublaslt": ("cublaslt_us", "tuner_us"),
+    "vs_triton": ("triton_us", "tuner_us"),
+    "vs_cublas_cold": ("cold_cublas_us", "cold_tuner_us"),
+}
+
+
+def contest(ring: Ring, params: dict[str, Any]) -> dict[str, Any]:
+    candidates = {}
+    for number in range(CANDIDATES):
+        with suppress(Failure):  # There are fewer, or one rounds its partial sums too coarsely.
+            candidates[number] = ring.peer(CUBLASLT, candidate=number)
+    heats = in_turn(candidates, ROUNDS // 5)
+    warm = {
+        "tuner_us": ring.own(params),
+        "cublas_us": ring.peer(),
+        "cublaslt_us": candidates[min(heats, key=heats.__getitem__)],
+        "triton_us": ring.peer(TRITON),
+    }
+    if params.get("OVERLAP"):
+        warm["without_overlap_us"] = ring.own(params | {"OVERLAP": False})
+    times = in_turn(warm, ROUNDS)
+    times.setdefault("without_overlap_us", times["tuner_us"])
+    cold = {"cold_tuner_us": ring.own(params, cold=True), "cold_cublas_us": ring.peer(cold=True)}
+    return times | in_turn(cold, ROUNDS) | {"cublaslt_candidates": len(candidates)}
+
+
+def shapes(workloads: Path, folder: Path) -> dict[str, Any]:
+    cache, kernel = folder / "cache", load_kernel("matmul")
+    seconds, out = timed(
+        *("-m", "tuner", "optimize", "--conf=wide", "--sampler=grid", "--workloads", workloads, "--json"),
+        *("--storage", folder / "tuner.db", "--cache-dir", cache),
+    )
+    results, rows = json.loads(out)["results"], []
+    print(f"tuned in {seconds:.1f} s", flush=True)
+    with Machine(kernel, Options(cache_dir=cache)) as machine:
+        for result in results:
+            with Ring(machine, Problem(kernel, result["workload"], machine.hardware)) as ring:
+                times = contest(ring, params := result["best"]["params"])
+            rows.append(result["workload"] | times | {"counts": result["counts"], "params": params})
+            print(rows[-1], flush=True)
+    ratios = {name: [row[peer] / row[own] for row in rows] for name, (peer, own) in RATIOS.items()}
+    return {
+        "gpu": results[0]["device"]["name"],
+        "toolchain": results[0]["toolchain"],
+        "tuning_s": round(seconds, 1),
+        "geometric_mean": {name: round(geometric_mean(values), 3) for name, values in ratios.items()},
+        "lowest": {name: round(min(values), 3) for name, values in ratios.items()},
+        "shapes": rows,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", type=Path, default=HERE / "matmul_shapes.csv")
+    parser.add_argument("--name", default="matmul", help="of the file in results/")
+    parser.add_argument("--only", choices=["shapes", "grid"], help="the other part's figures are kept")
+    parser.add_argument("--keep", type=Path, help="a new folder for the database and the builds")
+    asked = parser.parse_args()
+    path = RESULTS / f"{asked.name}.json"
+    figures = json.loads(path.read_text()) if asked.only and path.exists() else {}
+    with tempfile.TemporaryDirectory() as scratch:
+        if asked.only != "grid":
+            if asked.keep:
+                asked.keep.mkdir()
+            figures |= shapes(asked.workloads, asked.keep or Path(scratch))
+        if asked.only != "shapes":
+            figures["grid"] = grid.rates(Path(scratch) / "grid")
+    save(asked.name, figures)
+
+
+if __name__ == "__main__":
+    main()
