@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
 
 import torch
 import triton
@@ -27,7 +26,7 @@ CONFIGURATIONS = [
 @triton.heuristics({"EVEN": lambda given: given["k"] % given["BK"] == 0})
 @triton.jit
 def _product(
-    c: Any, a: Any, b: Any, m: Any, n: Any, k: Any,
+    c: tl.tensor, a: tl.tensor, b: tl.tensor, m: tl.tensor, n: tl.tensor, k: tl.tensor,
     TA: tl.constexpr, TB: tl.constexpr, UNIT: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, EVEN: tl.constexpr,
 ) -> None:  # fmt: skip

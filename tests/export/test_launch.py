@@ -20,6 +20,12 @@ def exported(name, monkeypatch):
     return importlib.import_module(name)
 
 
+def build_example():
+    assert cli("export", "--format=cpp", "-o", "cpp").status == 0
+    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-Bbuild", f"-DTUNED={Path.cwd()}/cpp"], check=True)
+    subprocess.run(["cmake", "--build", "build"], check=True)
+
+
 def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypatch):
     torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
     if not shutil.which("cmake"):
@@ -28,9 +34,7 @@ def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypa
     tuner.optimize(conf="space.conf", workloads=["512x512x512", "17x33x65"])
     shapes = [(512, 512, 512), (17, 33, 65), (1000, 1000, 1000), (1, 130, 36)]
 
-    assert cli("export", "--format=cpp", "-o", "cpp").status == 0
-    subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-Bbuild", f"-DTUNED={Path.cwd()}/cpp"], check=True)
-    subprocess.run(["cmake", "--build", "build"], check=True)
+    build_example()
     for shape in shapes:
         assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
     verified = cli("verify", "cpp", "--max-regression=30%")
@@ -58,6 +62,35 @@ def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypa
     for arrays in [(c, a, b.float()), (c, b, a), (c.cpu(), a, b), (c, a, b.T.contiguous().T)]:
         with pytest.raises(ValueError, match="must be"):
             matmul.launch(*arrays)
+
+
+def test_the_hopper_and_matrix_vector_kernels_run_from_cpp_and_python(monkeypatch):
+    torch = pytest.importorskip("torch")
+    if not shutil.which("cmake") or torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs CMake and a Hopper GPU")
+    Path("space.conf").write_text(
+        "kernel hopper gemv\noverlap true\nhopper_tile 128 96\ncluster 2 1\nsplit_k 1 2\nstore_buffers 0 2\n"
+        'skip (KERNEL == "gemv") != (M == 1)\nskip (SPLIT_K > 1) != (K > 4000)\n'
+        "skip (STORE_BUFFERS > 0) != (K < 4000)\n"
+    )
+    tuned = ["512x512x512", "256x256x4096", "1x512x512", "256x256x512,TRANSPOSE_B=true,INPUT=bfloat16"]
+    tuner.optimize(conf="space.conf", workloads=tuned)
+    shapes = [(512, 512, 512), (3001, 2000, 200), (200, 328, 5000), (1, 1000, 77)]
+    build_example()
+    for shape in shapes:
+        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+
+    matmul = exported("matmul_tuned", monkeypatch)
+    kinds = [matmul.select(90, M=m, N=n, K=k).constants["KERNEL"] for m, n, k in shapes]
+    assert kinds == ["hopper", "hopper", "hopper", "gemv"]
+    for m, n, k in shapes:
+        for _ in range(2):  # Other arrays need other tensor maps.
+            a, b = (torch.randn(size, device="cuda", dtype=torch.float16) for size in [(m, k), (k, n)])
+            matmul.launch(c := torch.empty(m, n, device="cuda"), a, b)
+            torch.testing.assert_close(c, (a.double() @ b.double()).float(), atol=1e-2, rtol=1e-3)
+    a, b = (torch.randn(size, device="cuda", dtype=torch.bfloat16) for size in [(300, 520), (264, 520)])
+    matmul.launch(c := torch.empty(300, 264, device="cuda"), a, b, TRANSPOSE_B=True)
+    torch.testing.assert_close(c, (a.double() @ b.double().T).float(), atol=1e-2, rtol=1e-3)
 
 
 def test_steps_clusters_shared_memory_and_the_callers_scalar(monkeypatch):
