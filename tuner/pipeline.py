@@ -1,19 +1,22 @@
 """Keeps compilers and measurers busy: builds run ahead, and each goes to a free measurer when it is done.
 
 Everything here happens in the caller's thread, one event at a time. A measurer stays with a workload until
-that ends, since turning to another means loading other arrays. So several measurers take a workload each, and
-share one only where there are fewer workloads than measurers.
+only slow builds remain of it, since turning to another means loading other arrays. So several measurers take
+a workload each, and share one only where there are fewer workloads than measurers.
 """
 
 import logging
 import math
 import queue
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from tuner.build.binary import Build
@@ -29,6 +32,10 @@ BUILDS_A_CORE = 4
 CACHED_WHILE_LOADING = 6
 HEAD_START = 3 / 4
 """The share of a search that is in before the next workload, which it steers, begins to build."""
+LANES_A_MEASURER = 3
+"""One that waits for its last builds, one that is measured, and one that builds."""
+PREPARED_AHEAD = 3
+_LOOK_EVERY_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -62,11 +69,17 @@ def run(jobs: Sequence[Job], plan: Plan) -> None:
             # Results come before proposals, which makes a replay sequential.
             proposing = sorted((lane for lane in lanes if lane.is_proposing), key=_Lane.under_way)
             if not (events.empty() and any(lane.propose(len(proposing)) for lane in proposing)):
-                events.get()()
+                _next_event(events)()
     finally:
         for line in lines:
             for lane in line.lanes:
                 lane.stop()
+
+
+def _next_event(events: queue.SimpleQueue[Callable[[], None]]) -> Callable[[], None]:
+    with suppress(queue.Empty):  # That a measurer has waited long enough is no event.
+        return events.get(timeout=_LOOK_EVERY_S)
+    return lambda: None
 
 
 class _Line:
@@ -96,8 +109,8 @@ class _Line:
             job = self._waiting.popleft()
             job.site.prepare()
             self.lanes.append(_Lane(job, self._plan(job, self._turns.popleft()), self._events))
-            if self._waiting and len(self.lanes) < self._room:
-                self._waiting[0].site.prepare()
+            for later in islice(self._waiting, min(PREPARED_AHEAD, self._room - len(self.lanes))):
+                later.site.prepare()
         self._lend()
         for lane in self.lanes:
             lane.dispatch()
@@ -105,12 +118,14 @@ class _Line:
 
     def _admits(self) -> bool:
         """A workload that has nothing more to build lets the next one begin, without a measurer so far."""
-        if not self._waiting or len(self.lanes) >= min(2 * self._width, self._room):
+        if not self._waiting or len(self.lanes) >= min(LANES_A_MEASURER * self._width, self._room):
             return False
         return sum(not lane.is_ending for lane in self.lanes) < self._width
 
     def _lend(self) -> None:
+        is_needed = not self._spare and any(lane.is_starved for lane in self.lanes)
         for lane in self.lanes:
+            lane.stands_aside |= is_needed and lane.has_waited_long
             while lane.idle and not lane.is_proposing and lane.measurers > lane.wanted:
                 self._spare.append(lane.idle.pop())
         while self._spare and self.lanes:
@@ -128,6 +143,9 @@ class _Lane:
         self.job, self._task, self._events = job, task, events
         self._configurations, self._finale = iter(task.configurations), task.finale
         self.is_proposing, self._stopped = True, False
+        self.stands_aside = False
+        """Whether it does without a measurer until one of its last builds is done."""
+        self._loading_s = self._last_used = 0.0
         self.idle: list[Hashable] = []
         self._busy = self._measuring = self._done = 0
         self._builds: dict[Configuration, Future[Build]] = {}
@@ -143,12 +161,28 @@ class _Lane:
     @property
     def wanted(self) -> int:
         """How many measurers it has work for."""
+        if self.stands_aside and self._builds:
+            return sum(build.done() for build in self._builds.values())
         return self.under_way() or bool(self._finale)
+
+    @property
+    def is_starved(self) -> bool:
+        return not self.measurers and (
+            self._next_built() is not None or bool(self._finale and not self._builds)
+        )
+
+    @property
+    def has_waited_long(self) -> bool:
+        """For its last builds, and for longer than it would take to load its arrays again."""
+        waits = self.idle and not (self.is_proposing or self._busy) and self._next_built() is None
+        return bool(waits and self._builds) and time.monotonic() - self._last_used > self._loading_s
 
     @property
     def is_ending(self) -> bool:
         informed = not self._task.max_blind or self._done >= HEAD_START * (self._done + self.under_way())
-        return not self.is_proposing and not self._finale and informed
+        # Compilers would disturb the final rounds of a host kernel.
+        needs_quiet = self._finale and not self.job.subject.hardware.arch
+        return not self.is_proposing and not needs_quiet and informed
 
     @property
     def is_over(self) -> bool:
@@ -178,7 +212,11 @@ class _Lane:
         return True
 
     def borrow(self, measurer: Hashable) -> None:
-        self._start(measurer, lambda device: device.get_ready(), lambda _: None, lambda: None)
+        def note(_: None) -> None:
+            self._loading_s = time.monotonic() - started
+
+        self.stands_aside, started = False, time.monotonic()
+        self._start(measurer, lambda device: device.get_ready(), note, lambda: None)
 
     def dispatch(self) -> None:
         while self.idle and (configuration := self._next_built()) is not None:
@@ -231,7 +269,7 @@ class _Lane:
         undo: Callable[[], None],
     ) -> None:
         def collect(future: Future[Any]) -> None:
-            self._busy -= 1
+            self._busy, self._last_used = self._busy - 1, time.monotonic()
             try:
                 result = future.result()
             except MeasurerLost as loss:

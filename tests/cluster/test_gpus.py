@@ -10,6 +10,7 @@ from mock_gpus import calls
 from support import DOUBLING, cli, statuses, write_kernel
 
 import tuner
+from tuner.build.pool import BuildPool
 from tuner.measure.data import Data
 
 
@@ -59,7 +60,7 @@ def test_many_workloads_take_a_card_each_and_resume_on_one(gpus):
 
 
 def test_the_next_workload_is_prepared_during_the_search_of_this_one(gpus, monkeypatch):
-    make, made = Data.buffers, {size: threading.Event() for size in (10, 20, 30, 40)}
+    make, made = Data.buffers, {size: threading.Event() for size in range(10, 70, 10)}
 
     def noting(data):
         buffers = make(data)
@@ -70,11 +71,31 @@ def test_the_next_workload_is_prepared_during_the_search_of_this_one(gpus, monke
 
     def check(progress):
         if "-10-" in progress.study and progress.done == 1:
-            assert made[20].wait(60) and not made[40].is_set()
+            assert made[20].wait(60) and not made[60].is_set()
 
     monkeypatch.setattr(Data, "buffers", noting)
     tuner.optimize(gpus("H"), workloads=list(map(str, made)), progress=check)
     assert [call["N"] for call in calls("measure")] == [size for size in made for _ in range(8)]
+
+
+def test_a_slow_build_does_not_keep_the_gpu_from_the_next_workload(gpus, monkeypatch):
+    compile, overtaken = BuildPool._compile, threading.Event()
+
+    def slow(pool, program, arch):
+        if {("SIZE", "10"), ("G", "4")} <= set(program.macros):
+            assert overtaken.wait(60)
+        return compile(pool, program, arch)
+
+    def watch(progress):
+        if "-20-" in progress.study and progress.done == 4:
+            overtaken.set()
+
+    monkeypatch.setattr(BuildPool, "_compile", slow)
+    gpus("H")
+    spec = write_kernel("y[0] = SIZE + G;", "cuda", parameters={"G": [1, 2, 3, 4]}, defines={"SIZE": "N"})
+    result = tuner.optimize(spec, workloads=["10", "20"], jobs=2, progress=watch)
+    assert [call["N"] for call in calls("measure")] == [10, 10, 10, 20, 20, 20, 20, 10]
+    assert all(study.best.confirmed for study in result.results)
 
 
 def test_workloads_that_fill_the_memory_are_held_one_at_a_time(gpus, monkeypatch):
