@@ -20,6 +20,15 @@ from tuner.background import in_background
 pytestmark = pytest.mark.ray
 
 
+@pytest.fixture(autouse=True)
+def away_from_the_users_ray(monkeypatch):
+    """Ray keeps a token and the latest cluster's address in these folders. Its sockets need short paths."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("HOME", "RAY_TMPDIR"):
+            monkeypatch.setenv(name, folder)
+        yield
+
+
 @contextmanager
 def cluster_of(**nodes):
     """Each node has a name, a script that runs before its compiler, and resources."""
@@ -28,7 +37,7 @@ def cluster_of(**nodes):
     from tuner.cluster.connection import on_loopback
 
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 300}
-    with on_loopback(), tempfile.TemporaryDirectory(prefix="ray") as folder:
+    with on_loopback(), mock.patch.dict(os.environ, RAY_AUTH_MODE="disabled"):
         cluster, started = Cluster(shutdown_at_exit=True, enable_token_auth=False), {}
         try:
             for name, (script, resources) in nodes.items():
@@ -36,7 +45,7 @@ def cluster_of(**nodes):
                     f'#!/bin/sh\n{script}\nexec c++ "$@"\n'
                 )
                 compiler.chmod(0o755)
-                head = {"include_dashboard": False, "_system_config": quick, "temp_dir": folder}
+                head = {"include_dashboard": False, "_system_config": quick}
                 own = {
                     "NODE": name,
                     "CXX": str(compiler),
@@ -56,7 +65,10 @@ def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch,
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("MOCK_GPUS", "HH")
     monkeypatch.setenv("MOCK_LOG", str(tmp_path / "calls"))
-    stall = f'[ "$1" = --version ] || {{ touch {tmp_path}/building; sleep 100; }}'
+    # Nothing is measured before the first configuration is built.
+    stall = f"""[ "$1" = --version ] || {{
+        cat > unit; exec < unit; grep -q "define A 1" unit || {{ touch {tmp_path}/building; sleep 100; }}
+    }}"""
     nodes = {
         "head": ("", {"num_cpus": 1, "num_gpus": 2}),
         "doomed": (stall, {"num_cpus": 1}),
@@ -66,7 +78,7 @@ def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch,
         on_cluster = ["--executor=ray", "--ray-address", cluster.address, "--cache-dir=cache", "--json"]
 
         def kill_during_a_build_and_a_measurement():
-            wait_for(lambda: Path("building").exists() and Path("measuring").exists())
+            wait_for(lambda: Path("building").exists() and Path("measuring").exists(), 60)
             # The kernel's own process goes first, as it may when a machine shuts down.
             os.kill(int(Path("measuring").read_text()), signal.SIGKILL)
             cluster.remove_node(started["doomed"], allow_graceful=False)
@@ -74,6 +86,7 @@ def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch,
         killing = in_background(kill_during_a_build_and_a_measurement)
         with monkeypatch.context() as patch:
             ran = cli("optimize", host_kernel_that_vanishes(patch), "--timeout=100", *on_cluster)
+        assert ran.status == 0, ran.err
         killing.result()
         trials = {trial["params"]["A"]: trial["status"] for trial in cli("trials", "--json").json}
         assert trials == dict.fromkeys(range(1, 9), "ok") | {4: "compile_error", 8: "crash"}
@@ -135,6 +148,7 @@ def test_a_local_ray_is_started_and_ends_with_an_interrupted_run():
     run = start("optimize", spec, "--executor=ray", "--workers=1", "--timeout=200", "--jobs=1")
     try:
         wait_for(lambda: run.poll() is not None or '"ok"' in cli("trials", "--json").out)
+        assert run.poll() is None, finish(run).err
         children = psutil.Process(run.pid).children(recursive=True)
         assert "raylet" in [child.name() for child in children if child.is_running()]
     finally:

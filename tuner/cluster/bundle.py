@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Self
 from tuner.digest import digest
 from tuner.problem.files import read_bytes
 from tuner.problem.resolved import Program
+from tuner.problem.sources import Source
 
 _INCLUDED = re.compile(rb'#[ \t]*(?:include|define[ \t]+\w+)[ \t]*["<]([\w./ +-]{1,200})[">]')
 _PATH_IN_FLAG = re.compile(r"(|-I|-isystem|-include|--include-path|--pre-include)([=\s]?)(/.+)")
@@ -25,18 +26,9 @@ class Bundle:
     folders: tuple[Path, ...] = ()
 
     @classmethod
-    def of_sources(cls, files: Mapping[Path, bytes], program: Program) -> Self:
-        """`files` are by their real paths. A header that is reached through a link is put there too."""
-        folders, found = (program.path.parent, *program.include), {**files, program.path: program.text}
-        waiting = list(found)
-        while waiting:
-            for name in _INCLUDED.findall(found[file := waiting.pop()]):
-                for folder in (file.parent, *folders):
-                    path = Path(os.path.normpath(folder / name.decode()))
-                    if path not in found and (real := Path(os.path.realpath(path))) in files:
-                        found[path] = files[real]
-                        waiting.append(path)
-        return cls(found, folders)
+    def of_sources(cls, sources: Sequence[Source]) -> Self:
+        files = {path: data for source in sources for path, data in _with_links(source).items()}
+        return cls(files, tuple(folder for source in sources for folder in source.include))
 
     @classmethod
     def beside(cls, script: Path) -> Self:
@@ -55,6 +47,19 @@ class Bundle:
             under(root, folder).mkdir(parents=True, exist_ok=True)
         for path, data in self.files.items():
             under(root, path).write_bytes(data)
+
+
+def _with_links(source: Source) -> dict[Path, bytes]:
+    """A source knows its headers by their real paths. One that is reached through a link is put there too."""
+    found, waiting = dict(source.files), list(source.files)
+    while waiting:
+        for name in _INCLUDED.findall(found[file := waiting.pop()]):
+            for folder in (file.parent, source.path.parent, *source.include):
+                path = Path(os.path.normpath(folder / name.decode()))
+                if path not in found and (real := Path(os.path.realpath(path))) in source.files:
+                    found[path] = source.files[real]
+                    waiting.append(path)
+    return found
 
 
 def under(root: Path, path: Path) -> Path:

@@ -49,6 +49,7 @@ def build(bundle: Bundle, program: Program, backend: str, description: str, arch
         return MachineError(f"its toolchain changed to '{toolchain.description}' during the run")
     if not (root := worker.scratch / bundle.key).exists():
         bundle.unpack(root)
+    under(root, program.path.parent).mkdir(parents=True, exist_ok=True)  # For the tuner's own check.cu.
     if not (built := compile_in(worker, moved(program, root), toolchain, arch)).repeatable:
         _compiler.cache_clear()
         time.sleep(LINGER_S)

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -70,19 +69,16 @@ class RayBuildPool(BuildPool):
     ) -> None:
         # The nodes get the headers as they were read, so an edit during the run does no harm.
         super().__init__(toolchain, next(iter(builders)), cache, jobs, lambda: None)
-        self._builders, self._files = builders, kernel.source.files
-        self._task = ray.remote(node.build).options(num_cpus=1, max_retries=BUILD_RETRIES)
-        self._bundles: dict[tuple[Path, ...], Any] = {}
+        sources = [kernel.source_of(section) for section in (kernel.spec.kernel, *kernel.spec.alternatives)]
+        self._builders, self._bundle = builders, ray.put(Bundle.of_sources(sources))
+        self._task = ray.remote(num_cpus=1, max_retries=BUILD_RETRIES)(node.build)
         self._ending = threading.Event()
 
     def _compile(self, program: Program, arch: str) -> Build:
         nodes = self._builders.get(arch) or self._builders[arch.rstrip("af")]
         try:
-            with self._lock:
-                if (key := (program.path, *program.include)) not in self._bundles:
-                    self._bundles[key] = ray.put(Bundle.of_sources(self._files, program))
             task = self._task.options(label_selector=among(nodes)).remote(
-                self._bundles[key], program, self.toolchain.backend, self.toolchain.description, arch
+                self._bundle, program, self.toolchain.backend, self.toolchain.description, arch
             )
             built = self._outcome(task, nodes)
         except RayError as error:
