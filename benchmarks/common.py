@@ -1,25 +1,22 @@
 """What the benchmarks share."""
 
 import json
-import random
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
 from typing import Any
 
+from benchmarks.ring import Ring, in_turn
 from tuner.build.pool import available_cores
+from tuner.measure.machine import Machine
 from tuner.options import Options
 from tuner.problem.kernel import load_kernel
+from tuner.problem.problem import Problem
 from tuner.problem.values import Configuration, Value
 from tuner.problem.workloads import resolve_workloads
-from benchmarks.ring import Ring, in_turn
-from tuner.measure.machine import Machine
-from tuner.problem.problem import Problem
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -51,7 +48,10 @@ def side_by_side(
     loaded = load_kernel(kernel)
     workload = resolve_workloads(loaded, shapes)[0].workload
     configurations = [Configuration(params) if params else None for params in contestants]
-    with Machine(loaded, Options()) as machine, Ring(machine, Problem(loaded, workload, machine.hardware)) as ring:
+    with (
+        Machine(loaded, Options()) as machine,
+        Ring(machine, Problem(loaded, workload, machine.hardware)) as ring,
+    ):
         times = in_turn({c: ring.own(c) if c else ring.peer() for c in dict.fromkeys(configurations)}, rounds)
     return [times[configuration] for configuration in configurations]
 

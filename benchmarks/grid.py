@@ -26,7 +26,9 @@ def _measuring_s(storage: Path) -> float:
 
 def rates(folder: Path, conf: Path = CONF) -> dict[str, Any]:
     folder.mkdir()
-    compile_s, out = timed("-m", "tuner", "compile", "--conf", conf, "--cache-dir", folder / "alone", "--json")
+    compile_s, out = timed(
+        "-m", "tuner", "compile", "--conf", conf, "--cache-dir", folder / "alone", "--json"
+    )
     cold, warm, table = folder / "cold.db", folder / "warm.db", folder / "table.csv"
     cold_s, warm_s = (_grid_s(path, "--conf", conf, "--cache-dir", folder / "cache") for path in (cold, warm))
     table.write_text(timed("-m", "tuner", "trials", "--format=csv", "--storage", cold)[1])

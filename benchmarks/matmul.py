@@ -1,4 +1,4 @@
-"""Tunes the matmul's wide space from nothing, then times the winners afresh beside cuBLAS, cuBLASLt and Triton.
+"""Tunes the matmul's wide space from nothing, and times the winners beside cuBLAS, cuBLASLt and Triton.
 
     python -m benchmarks.matmul [--workloads FILE.csv] [--name NAME] [--only shapes|grid] [--keep FOLDER]
 
@@ -25,7 +25,9 @@ from tuner.problem.kernel import load_kernel
 from tuner.problem.problem import Problem
 
 HERE = Path(__file__).parent
-CUBLASLT, TRITON = (NamedFunction(HERE / f"peer_{name}.py", "matmul", name) for name in ("cublaslt", "triton"))
+CUBLASLT, TRITON = (
+    NamedFunction(HERE / f"peer_{name}.py", "matmul", name) for name in ("cublaslt", "triton")
+)
 ROUNDS = 100
 RATIOS = {
     "vs_cublas": ("cublas_us", "tuner_us"),

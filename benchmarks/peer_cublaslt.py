@@ -32,8 +32,14 @@ def matmul(
     product = cublasLt.matmul_desc_create(cublas.ComputeType.COMPUTE_32F, CudaDataType.CUDA_R_32F)
     for name, transposed in [("TRANSA", TRANSPOSE_B), ("TRANSB", TRANSPOSE_A)]:
         operation = np.array([transposed], np.int32)
-        cublasLt.matmul_desc_set_attribute(product, cublasLt.MatmulDescAttribute[name], operation.ctypes.data, 4)
-    left, right, out = _layout(INPUT, k, n, TRANSPOSE_B), _layout(INPUT, m, k, TRANSPOSE_A), _layout(OUTPUT, m, n)
+        cublasLt.matmul_desc_set_attribute(
+            product, cublasLt.MatmulDescAttribute[name], operation.ctypes.data, 4
+        )
+    left, right, out = (
+        _layout(INPUT, k, n, TRANSPOSE_B),
+        _layout(INPUT, m, k, TRANSPOSE_A),
+        _layout(OUTPUT, m, n),
+    )
     wishes, room = cublasLt.matmul_preference_create(), np.array([WORKSPACE_BYTES], np.uint64)
     attribute = cublasLt.MatmulPreferenceAttribute.MAX_WORKSPACE_BYTES
     cublasLt.matmul_preference_set_attribute(wishes, attribute, room.ctypes.data, 8)

@@ -1,5 +1,7 @@
 """The matmul in Triton, autotuned over 16 configurations. It has the form of a baseline."""
 
+# mypy: disable-error-code="untyped-decorator"
+
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -19,7 +21,10 @@ CONFIGURATIONS = [
 
 
 @triton.autotune(
-    [triton.Config({"BM": m, "BN": n, "BK": k}, num_stages=s, num_warps=w) for m, n, k, s, w in CONFIGURATIONS],
+    [
+        triton.Config({"BM": m, "BN": n, "BK": k}, num_stages=s, num_warps=w)
+        for m, n, k, s, w in CONFIGURATIONS
+    ],
     key=["m", "n", "k", "TA", "TB"],
     do_bench=partial(triton.testing.do_bench_cudagraph, rep=2),  # With a warm L2, as in the final rounds.
 )
@@ -53,7 +58,12 @@ def _product(
 
 def _tensor(pointer: int, count: int, dtype: str) -> torch.Tensor:
     element = getattr(torch, dtype)
-    interface = {"shape": (count * element.itemsize,), "typestr": "|u1", "data": (pointer, False), "version": 2}
+    interface = {
+        "shape": (count * element.itemsize,),
+        "typestr": "|u1",
+        "data": (pointer, False),
+        "version": 2,
+    }
     return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=interface), device="cuda").view(element)
 
 

@@ -42,7 +42,9 @@ class Ring:
         problem = self._problem
         function = function or problem.kernel.baseline
         assert function
-        return self._enter(Baseline(function, problem.scalars(problem.first) | arguments, problem.variables), cold)
+        return self._enter(
+            Baseline(function, problem.scalars(problem.first) | arguments, problem.variables), cold
+        )
 
     def _enter(self, contestant: Candidate | Baseline, cold: bool) -> Timer:
         rules = Rules(Policy(cold_l2=cold), validate=False, timeout_s=TIMEOUT_S)

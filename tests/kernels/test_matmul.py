@@ -1,12 +1,15 @@
+import random
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
+from support import cli
 
 from tuner.options import Options
 from tuner.problem.kernel import load_kernel
+from tuner.problem.problem import problems_without_device
 from tuner.problem.workloads import resolve_workloads
 from tuner.session import open_devices
 
@@ -20,6 +23,40 @@ def spread(space, count, seed):
         configuration = space.configuration(row)
         kinds[configuration["KERNEL"]].append(configuration)
     return [c for kind, own in kinds.items() for c in own[: count * (4 if kind == "hopper" else 1)]]
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
+def test_the_wide_space_has_something_for_any_shape_and_stays_small(arch):
+    source = random.Random(arch)
+
+    def shape():
+        sizes = [
+            max(int(2 ** source.uniform(0, 14)) // unit, 1) * unit for unit in source.choices([1, 64], k=3)
+        ]
+        options = f"TRANSPOSE_B={source.random() < 0.5},OUTPUT={source.choice(['float32', 'bfloat16'])}"
+        return "x".join(map(str, sizes)) + "," + options
+
+    for problem in problems_without_device("matmul", Path("wide"), [shape() for _ in range(8)], arch):
+        kinds = {problem.space.configuration(row)["KERNEL"] for row in problem.space.grid()}
+        assert "tile" in kinds and problem.space.size < 400, problem.workload
+        assert arch == "sm_90" or "hopper" not in kinds
+
+
+@pytest.mark.parametrize(
+    ("arch", "shape", "conf"),
+    [
+        ("sm_80", "64x64x64,TRANSPOSE_A=true", "tile 32 32 32\nschedule persistent\nsplit_k 2"),
+        ("sm_100", "64x64x32,INPUT=bfloat16,OUTPUT=bfloat16", "tile 32 32 32\nschedule resident"),
+        ("sm_120", "1x64x64,TRANSPOSE_B=true,OUTPUT=float16", "kernel gemv\noverlap true"),
+        ("sm_90", "1x64x64", "kernel gemv"),
+        ("sm_90", "512x512x512,OUTPUT=float16", "kernel hopper\nconsumers pingpong\nstore_buffers 2"),
+        ("sm_90", "512x512x512,TRANSPOSE_B=true", "kernel hopper\nsplit_k 3\ncluster 2 1"),
+    ],
+)
+def test_the_kernels_compile(arch, shape, conf):
+    Path("space.conf").write_text(conf)
+    (build,) = cli("compile", "--conf=space.conf", "--arch", arch, "--shape", shape, "--json").json["builds"]
+    assert build["status"] == "ok", build["reason"]
 
 
 @pytest.mark.gpu

@@ -6,14 +6,12 @@ from hypothesis import strategies as st
 from support import SAMPLE_CONF, cli, write_kernel
 
 from tuner import InputError
-from tuner.problem.kernel import load_kernel
-from tuner.problem.space import Space
+from tuner.problem.problem import problems_without_device
 
 
 def configurations(text, kernel="matmul"):
     Path("space.conf").write_bytes(text if isinstance(text, bytes) else text.encode())
-    loaded = load_kernel(kernel, Path("space.conf"))
-    space = Space(loaded.axes, loaded.constraints, loaded.variables)
+    space = problems_without_device(kernel, Path("space.conf"), [], "sm_90")[0].space
     return {space.configuration(row) for row in space.grid()}
 
 
@@ -24,8 +22,7 @@ def test_the_samples_format_gives_36_with_the_rest_at_their_defaults():
 
 
 def test_the_root_conf_holds_the_samples_36_among_a_few_hundred():
-    root = load_kernel("matmul")
-    space = Space(root.axes, root.constraints, root.variables)
+    space = problems_without_device("matmul", None, [], "sm_90")[0].space
     assert 200 <= space.size <= 600
     assert len(space.members(configurations(SAMPLE_CONF))) == 36
 
@@ -101,6 +98,17 @@ def test_an_unusable_file_is_refused_with_the_cause(content, message):
 def test_require_may_use_the_workload_and_any_letter_case():
     found = configurations(SAMPLE_CONF + "REQUIRE tile_block_m * 16 <= M\n")
     assert {c["TILE_BLOCK_M"] for c in found} == {64}
+
+
+def test_skip_leaves_out_what_it_names_and_only_where_its_parameters_exist():
+    found = configurations("kernel tile hopper\nstages 3 4 5\nSKIP stages > 3 and Stage_Bytes > 0\n")
+    assert {(c["KERNEL"], c.get("STAGES")) for c in found} == {("tile", None), ("hopper", 3)}
+
+
+def test_a_conf_beside_the_spec_is_found_by_its_name_unless_a_file_has_that_name():
+    assert cli("plan", "--conf=wide", "--json").json["configurations"] > 100
+    Path("wide").write_text("occupancy 1 2\n")
+    assert cli("plan", "--conf=wide", "--json").json["configurations"] == 2
 
 
 def test_the_parts_of_a_group_may_be_given_one_by_one():
