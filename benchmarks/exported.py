@@ -1,6 +1,8 @@
 """The exported matmul's time from C++ and from Python, beside the tuner's. Needs a GPU, CMake and PyTorch.
 
-python -m benchmarks.exported
+    python -m benchmarks.exported [FOLDER]
+
+FOLDER is what `benchmarks.matmul --keep` left, which saves tuning again.
 """
 
 import importlib
@@ -17,10 +19,17 @@ import torch
 
 import tuner
 from benchmarks.common import save, timed
+from benchmarks.ring import Ring, in_turn
 from tuner import shipped
+from tuner.measure.machine import Machine
 from tuner.measure.timing import batch_for
+from tuner.options import Options
+from tuner.problem.kernel import load_kernel
+from tuner.problem.problem import Problem
+from tuner.results import StudyResult
 
-SHAPES = ["1024x4096x1024", "256x4096x4096", "1000x1000x1000"]
+SHAPES = ["1024x4096x1024", "256x4096x4096", "1x4096x4096", "512x512x8192", "1000x1000x1000"]
+ROUNDS = 3
 
 
 def device_us(run: Callable[[], None], batch: int) -> float:
@@ -52,35 +61,49 @@ def host_us(run: Callable[[], object]) -> float:
     return round(median(times), 1)
 
 
+def compare(study: StudyResult, ring: Ring, launch: Callable[..., None], program: Path) -> dict[str, object]:
+    """Clocks drift, so the tuner times its winner again, in turn with the exports."""
+    assert study.best
+    m, n, k = sizes = [int(study.workload[name]) for name in "MNK"]
+    a, b = ((2 * torch.rand(size, device="cuda") - 1).half() for size in [(m, k), (k, n)])
+    c, own = torch.empty(m, n, device="cuda"), ring.own(study.best.params)
+    run = partial(launch, c, a, b)
+    timers = {
+        "tuner_us": lambda: in_turn({0: own}, 101)[0],
+        "cpp_us": lambda: float(subprocess.check_output([program, *map(str, sizes)])),
+        "python_us": partial(device_us, run, batch_for(study.best.time_ms)),
+    }
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
+    return {
+        "shape": f"{m}x{n}x{k}",
+        "kernel": study.best.params["KERNEL"],
+        "stored_us": round(1e3 * study.best.time_ms, 2),
+        **{name: round(median(times[name] for times in rounds), 2) for name in timers},
+        "python_host_us": host_us(run),
+        "torch_mm_host_us": host_us(partial(torch.mm, a, b, out=c.half())),
+    }
+
+
 def main(folder: Path) -> None:
-    studies = tuner.optimize(workloads=SHAPES, trials=30, storage=folder / "t.db").results
+    storage, cache, kernel = folder / "tuner.db", folder / "cache", load_kernel("matmul")
+    studies = tuner.optimize(
+        conf="wide", workloads=SHAPES, sampler="grid", storage=storage, cache_dir=cache
+    ).results
     for format in ("cpp", "python"):
-        timed(
-            "-m", "tuner", "export", "--format", format, "-o", folder / format, "--storage", folder / "t.db"
-        )
+        places = ["-o", folder / format, "--storage", storage, "--cache-dir", cache]
+        timed("-m", "tuner", "export", "--format", format, *places)
     configure = ["-S", str(shipped.ROOT / "examples/cpp"), f"-B{folder}", f"-DTUNED={folder}/cpp"]
     for words in ([*configure, "-DCMAKE_BUILD_TYPE=Release"], ["--build", str(folder)]):
         subprocess.run(["cmake", *words], check=True, capture_output=True)
     sys.path.insert(0, str(folder / "python"))
     launch, rows = importlib.import_module("matmul_tuned").launch, []
-    for shape, study in zip(SHAPES, studies, strict=True):
-        assert study.best
-        m, n, k = map(int, shape.split("x"))
-        a, b = ((2 * torch.rand(size, device="cuda") - 1).half() for size in [(m, k), (k, n)])
-        c = torch.empty(m, n, device="cuda")
-        rows.append(
-            {
-                "shape": shape,
-                "tuner_us": round(1e3 * study.best.time_ms, 2),
-                "cpp_us": round(float(subprocess.check_output([folder / "matmul", *shape.split("x")])), 2),
-                "python_us": device_us(partial(launch, c, a, b), batch_for(study.best.time_ms)),
-                "python_host_us": host_us(partial(launch, c, a, b)),
-                "torch_mm_host_us": host_us(partial(torch.mm, a, b, out=c.half())),
-            }
-        )
-    save("exported", {"gpu": studies[0].attributes["device"]["name"], "shapes": rows})
+    with Machine(kernel, Options(cache_dir=cache)) as machine:
+        for study in studies:
+            with Ring(machine, Problem(kernel, study.workload, machine.hardware)) as ring:
+                rows.append(compare(study, ring, launch, folder / "matmul"))
+    save("exported", {"gpu": machine.hardware.name, "shapes": rows})
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(sys.argv[1] if len(sys.argv) > 1 else scratch).resolve())

@@ -10,8 +10,8 @@ from tuner.problem.problem import problems_without_device
 from tuner.problem.values import Configuration
 
 CHOICE = {
-    "parameters": {"WAY": ["plain", "other"], "A": [1, 2, 3], "B": [1, 2]},
-    "only_for": {'WAY == "plain"': ["A"], 'WAY == "other"': ["B"]},
+    "parameters": {"WAY": ["plain", "other"], "A": [1, 2, 3], "D": [1, 2]},
+    "only_for": {'WAY == "plain"': ["A"], 'WAY == "other"': ["D"]},
     "alternatives": [{"when": 'WAY == "other"', "source": "other.cu", "name": "other", "language": "host"}],
 }
 
@@ -19,7 +19,7 @@ CHOICE = {
 @pytest.fixture(autouse=True)
 def other_kernel():
     Path("other.cu").write_text(
-        'extern "C" void other(float* y, float* x, int n) { for (int i = 0; i < n; ++i) y[i] = B * x[i]; }'
+        'extern "C" void other(float* y, float* x, int n) { for (int i = 0; i < n; ++i) y[i] = D * x[i]; }'
     )
 
 
@@ -33,8 +33,8 @@ def test_each_choice_runs_its_own_source_with_its_own_parameters(sampler):
     assert {tuple(m.params.items()): m.status for m in result.measurements} == {
         (("WAY", "plain"), ("A", 1)): "ok",
         (("WAY", "plain"), ("A", 3)): "ok",
-        (("WAY", "other"), ("B", 1)): "wrong_result",
-        (("WAY", "other"), ("B", 2)): "ok",
+        (("WAY", "other"), ("D", 1)): "wrong_result",
+        (("WAY", "other"), ("D", 2)): "ok",
     }
 
 
@@ -61,7 +61,7 @@ def test_a_tensor_map_and_an_overlap_follow_the_configuration():
     ("keys", "words"),
     [
         (CHOICE | {"only_for": {'WAY == "plain"': ["AA"]}}, "AA"),
-        (CHOICE | {"only_for": {'WAY == "plain"': ["A"], "A == 1": ["B"]}}, "only_for"),
+        (CHOICE | {"only_for": {'WAY == "plain"': ["A"], "A == 1": ["D"]}}, "only_for"),
         (CHOICE | {"alternatives": [{"when": "A == 1", "source": "lost.cu", "name": "f"}]}, "lost.cu"),
         ({"formulas": {"A": "N"}}, "A is a parameter"),
         ({"formulas": {"X": "Y", "Y": "X"}}, "formulas"),
