@@ -68,7 +68,7 @@ def compare(study: StudyResult, ring: Ring, launch: Callable[..., None], program
     a, b = ((2 * torch.rand(size, device="cuda") - 1).half() for size in [(m, k), (k, n)])
     c, own = torch.empty(m, n, device="cuda"), ring.own(study.best.params)
     run = partial(launch, c, a, b)
-    timers = {
+    timers: dict[str, Callable[[], float]] = {
         "tuner_us": lambda: in_turn({0: own}, 101)[0],
         "cpp_us": lambda: float(subprocess.check_output([program, *map(str, sizes)])),
         "python_us": partial(device_us, run, batch_for(study.best.time_ms)),
