@@ -59,6 +59,18 @@ def test_the_selectors_choose_the_study_and_the_heat_map(open_report):
     assert page.locator("#heat .chart").is_hidden()
 
 
+def test_many_values_share_cells_and_a_missing_parameter_is_left_out(open_report):
+    for name in ("one", "two"):
+        replay(name, lambda a, b: 1 + a + (b == 7), a=range(150), b=["-", 7])
+    page = open_report()
+    page.select_option("#heat-x", "a")
+    page.select_option("#heat-y", "b")
+    lowest = [min(row) for row in plotted(page, "heat", "z")]
+    assert len(plotted(page, "heat", "z")[0]) <= 60 and np.exp(lowest) == pytest.approx([2, 1])
+    assert "0" in page.locator("#across .ytick").all_text_contents()
+    assert plotted(page, "importance", "y").count("b") == 0
+
+
 def test_users_text_stays_text(open_report):
     replay("values", lambda v: len(v), v=[MARKUP, "plain"])
     spec = write_kernel(f'static_assert(A != 2, "{MARKUP}"); {DOUBLING}', reference=None, flops="N",

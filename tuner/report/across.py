@@ -46,7 +46,7 @@ def _compare(studies: Sequence[Columns]) -> dict[str, Any]:
     return {
         "labels": [_label(study) for study in studies],
         "parameters": names,
-        "rows": [[show(row.get(name)) for name in names] for row in rows],
+        "rows": [[show(row[name]) if name in row else None for name in names] for row in rows],
         "winners": [rows.index(winner) for winner in winners],
         "cells": cells,
         "single_loss": single and single.loss,

@@ -259,13 +259,13 @@ function across(study) {
   const isRatio = (cell) => typeof cell === "number";
   const text = (cell) => (isRatio(cell) ? `${cell.toFixed(2)}×` : cell ?? "not tried");
   const heads = labels.map((parts) =>
-    parts.filter(Boolean).map((part) => short(part, 96).replace(/([^&]{14,22}[ _])(?=.)/g, "$1<br>")).join("<br>"));
+    parts.filter(Boolean).map((part) => short(part, 96).replace(/([^&]{6,14}[ _])(?=.)/g, "$1<br>")).join("<br>"));
   return {
     note: "Each leading configuration's time over the study's fastest; winners are framed. " +
       (loss === null ? "No configuration is valid in every study. " :
         `The top row is the best single one: it loses ${(100 * loss).toFixed(1)}% on (geometric) average. `) +
-      `A row is ${parameters.join(", ")}.`,
-    width: 240 + 125 * labels.length,
+      `A row is ${parameters.join(", ")}${rows.flat().includes(null) ? ", as far as it has them" : ""}.`,
+    width: 300 + 115 * labels.length,
     data: [{
       type: "heatmap",
       z: each((cell) => (isRatio(cell) ? Math.log2(cell) : null)),
@@ -273,14 +273,14 @@ function across(study) {
       text: each(text), texttemplate: "%{text}", textfont: { color: INK, size: 12 },
       hovertext: each((cell, i, j) => [
         `<b>${text(cell)}</b> in ${short(studies[found.studies[i]].name, 80)}`,
-        ...parameters.map((name, k) => short(`${name}=${rows[j][k]}`, 80)),
+        ...parameters.flatMap((name, k) => (rows[j][k] === null ? [] : short(`${name}=${rows[j][k]}`, 80))),
       ].join("<br>")),
       hoverinfo: "text",
     }],
     layout: {
       height: 100 + 25 * rows.length,
       xaxis: { ...labelled(heads, Infinity), side: "top", tickangle: 0 },
-      yaxis: { ...labelled(rows.map((row) => short(row.join(", "), 60)), Infinity), autorange: "reversed" },
+      yaxis: { ...labelled(rows.map((row) => short(row.filter((value) => value !== null).join(", "), 60)), Infinity), autorange: "reversed" },
       shapes: winners.map((j, i) =>
         ({ type: "rect", x0: i - 0.5, x1: i + 0.5, y0: j - 0.5, y1: j + 0.5, line: { color: INK, width: 1.5 } })),
     },

@@ -48,7 +48,8 @@ def _one_at_a_time(pieces: Iterable[str]) -> str:
 
 def _numbers(study: Columns) -> dict[str, Any]:
     result, best, valid = study.result, study.result.best, np.isfinite(study.times_ms)
-    shares = importance({p.name: p.indices[valid] for p in study.parameters}, study.times_ms[valid])
+    varying = [p for p in study.parameters if len({*p.values} - {None}) > 1]
+    shares = importance({p.name: p.indices[valid] for p in varying}, study.times_ms[valid])
     return {
         "name": result.name,
         "replayed": result.replayed,
