@@ -3,42 +3,51 @@
 python -m benchmarks.wall_time
 """
 
+import re
+import tempfile
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
-from benchmarks.common import fresh_run, save, side_by_side
+from benchmarks.common import fresh_run, save
+from benchmarks.ring import Ring, in_turn
+from tuner import shipped
+from tuner.measure.machine import Machine
+from tuner.options import Options
+from tuner.problem.kernel import load_kernel
+from tuner.problem.problem import Problem
 
-WIDE = Path(__file__).with_name("wide_space.conf")
-SAMPLERS, SEEDS, SECONDS, SHAPE = ("random", "tpe", "gp"), range(3), 6, "256x4096x4096"
+SAMPLERS, SECONDS = ("random", "tpe", "gp"), 6
+SHAPES = ["1024x4096x1024", "256x4096x4096", "512x512x8192", "1000x1000x1000"]
 
 
-def main() -> None:
-    flags = ["--conf", WIDE, "--shape", SHAPE]
-    fresh_run(
-        *flags, "--sampler=tpe", "--trials=1"
-    )  # Python's bytecode and the compilers are then in memory.
-    runs = [
-        (
-            sampler,
-            *fresh_run(
-                *flags, f"--sampler={sampler}", f"--seed={seed}", f"--time={SECONDS}", "--trials=9999"
-            ),
-        )
-        for seed in SEEDS
-        for sampler in SAMPLERS
-    ]
-    winners_us = side_by_side("matmul", [result["best"]["params"] for _, _, result in runs], [SHAPE])
-    figures = {}
-    for sampler in SAMPLERS:
-        own = [(*run, time_us) for run, time_us in zip(runs, winners_us, strict=True) if run[0] == sampler]
-        figures[sampler] = {
-            "process_s": round(mean(seconds for _, seconds, _, _ in own), 1),
-            "configurations": round(mean(result["measured_now"] for _, _, result, _ in own)),
-            "winners_us": [time_us for *_, time_us in own],
-            "best_over_found": round(mean(min(winners_us) / time_us for *_, time_us in own), 3),
+def search(conf: Path, seed: int, shape: str) -> dict[str, dict[str, Any]]:
+    flags = ["--conf", conf, "--shape", shape, f"--seed={seed}", f"--time={SECONDS}", "--trials=9999"]
+    runs = {sampler: fresh_run(*flags, f"--sampler={sampler}") for sampler in SAMPLERS}
+    return {sampler: result | {"process_s": seconds} for sampler, (seconds, result) in runs.items()}
+
+
+def main(conf: Path) -> None:
+    # Without its rules of thumb, the wide space is far larger than a few seconds can build.
+    conf.write_text(re.sub(r"(?m)^skip .*", "", (shipped.ROOT / "kernels/matmul/wide.conf").read_text()))
+    runs, kernel, times = [search(conf, *case) for case in enumerate(SHAPES)], load_kernel("matmul"), []
+    with Machine(kernel, Options()) as machine:
+        for results in runs:
+            with Ring(machine, Problem(kernel, results["gp"]["workload"], machine.hardware)) as ring:
+                winners = {sampler: ring.own(result["best"]["params"]) for sampler, result in results.items()}
+                times.append(in_turn({**winners, "cublas": ring.peer()}, 100))
+    figures = {
+        sampler: {
+            "process_s": round(mean(results[sampler]["process_s"] for results in runs), 1),
+            "configurations": round(mean(results[sampler]["measured_now"] for results in runs)),
+            "winners_us": [of[sampler] for of in times],
+            "vs_cublas": round(mean(of["cublas"] / of[sampler] for of in times), 3),
         }
-    save("wall_time", {"gpu": runs[0][2]["device"]["name"], "shape": SHAPE, "search_s": SECONDS, **figures})
+        for sampler in SAMPLERS
+    }
+    save("wall_time", {"gpu": machine.hardware.name, "shapes": SHAPES, "search_s": SECONDS, **figures})
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch, "space.conf"))

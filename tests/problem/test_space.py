@@ -36,4 +36,4 @@ def test_a_trillion_combinations_are_sampled_and_their_grid_is_refused_with_the_
 
 
 def test_neighbours_are_legal_and_differ_on_one_axis():
-    assert space_of("AB", 3, "A + B < 3").neighbours((1, 1)).tolist() == [[0, 1], [1, 0]]
+    assert space_of("AB", 3, "A + B < 3").neighbours([(1, 1)]).tolist() == [[0, 1], [1, 0]]

@@ -49,6 +49,7 @@ def test_files_as_spreadsheets_save_them(text):
         ("M,N,K\n1,4,096,3\n", "shapes.csv:2: a value stands in a column that has no name"),
         ("M;N;K\n1;4.000;3\n", "shapes.csv:2: N is '4.000'; write it without a separator"),
         ("M,N,K,weight\n1,2,3,-1\n", "shapes.csv:2: a weight cannot be negative"),
+        ("M,N,K\n1,2,3\n#REF!,2,3\n", "shapes.csv:3: M takes a whole number, not '#REF!'"),
         ("M,N,K\n1,0,3\n", "shapes.csv:2: N must be at least 1"),
         ("1,2,3\n", "no header row"),
         ("M,N,K\n", "no rows"),

@@ -11,6 +11,8 @@ from tuner.errors import InputError
 from tuner.problem.files import read_text
 
 _HEADER_WITHIN = 50
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
+"""A spreadsheet's error, such as #REF!, is no comment."""
 
 
 @dataclass(frozen=True)
@@ -67,4 +69,4 @@ def _rows(path: Path, text: str, separator: str) -> list[tuple[int, list[str]]]:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise InputError(f"{path}:{reader.line_num}: not CSV in UTF-8: {error}") from error
-    return [(line, cells) for line, cells in rows if any(cells) and not cells[0].startswith("#")]
+    return [(line, cells) for line, cells in rows if any(cells) and not _COMMENT.match(cells[0])]

@@ -136,7 +136,7 @@ class Space:
             values.update(zip(axis.parameters, axis.values[row[axis.name]], strict=True))
         return tuple(row[axis.name] for axis in self.axes)
 
-    def array(self, rows: Iterable[Row]) -> np.ndarray:
+    def array(self, rows: Iterable[Row] | np.ndarray) -> np.ndarray:
         return np.array(list(rows), dtype=np.int16).reshape(-1, len(self.axes))
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
@@ -192,13 +192,14 @@ class Space:
             rows = self._satisfying(rows, self._decided_at[position])
         return rows[:count]
 
-    def neighbours(self, row: Sequence[int] | np.ndarray) -> np.ndarray:
-        """The legal rows that differ from `row` on one axis."""
+    def neighbours(self, rows: Sequence[Row] | np.ndarray) -> np.ndarray:
+        """The legal rows that differ on one axis from one of `rows`."""
         sizes = [len(axis.values) for axis in self.axes]
-        rows = np.tile(np.asarray(row, np.int16), (sum(sizes), 1))
-        positions = np.repeat(np.arange(len(sizes)), sizes)
-        rows[np.arange(len(rows)), positions] = np.concatenate([np.arange(size) for size in sizes])
-        return self.legal(rows[(rows != np.asarray(row)).any(axis=1)])
+        origins = np.repeat(self.array(rows), sum(sizes), axis=0)
+        changed, positions = origins.copy(), np.tile(np.repeat(np.arange(len(sizes)), sizes), len(rows))
+        indices = np.concatenate([np.arange(size) for size in sizes])
+        changed[np.arange(len(changed)), positions] = np.tile(indices, len(rows))
+        return self.legal(changed[(changed != origins).any(axis=1)])
 
     def _extend(self, rows: np.ndarray, position: int) -> np.ndarray:
         size = len(self.axes[position].values)

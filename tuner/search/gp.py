@@ -88,12 +88,10 @@ class GPSearch(Search):
             leaders = sorted(
                 (row for row, time in self._times.items() if time < np.inf), key=self._times.__getitem__
             )
-            near = [space.neighbours(row) for row in leaders[:10]]
-            if near:
-                near += [space.neighbours(row) for row in self.random.permutation(near[0])[:30]]
-            rows = [self.random.permutation(rows)[:300] for rows in near] + [
-                h.leaders(200) for h in self._hints
-            ]
+            second = self.random.permutation(space.neighbours(leaders[:1]))[:30]
+            near = [space.neighbours(leaders[:10]), space.neighbours(second)]
+            rows = [self.random.permutation(rows)[:SAMPLED_POOL] for rows in near]
+            rows += [hint.leaders(200) for hint in self._hints]
             rows.append(space.sample(self.random, SAMPLED_POOL))
             self._pool = _Pool(space, np.unique(np.vstack(rows), axis=0), self.taken)
             self._pooled_at = len(self.taken), best

@@ -21,8 +21,8 @@ ADDITIVE_SHARE = 0.2
 """A part of each parameter's effect holds whatever the others are, which carries it to distant points."""
 PRIOR_SPREAD = 1.0
 """How far the logarithm of each may stray from its usual value, as a standard deviation."""
-DOUBT = 1.25
-"""Widens the model's uncertainty, which leaves out that the weights themselves are uncertain."""
+DOUBTS, DOUBT_BESIDE_HINTS = (0.4, 2.0), 1.25
+"""Factors on the model's uncertainty, used in turn: one proposal stays near the leaders, the next explores."""
 _FIT_STEPS = 12
 
 
@@ -170,7 +170,8 @@ class Posterior:
         if (pending := np.isnan(values)).any():
             residual[pending] = np.linalg.lstsq(inverse[:, pending], -inverse @ residual)[0]
         gain = float((residual + prior).min()) - self.mean(residual)
-        deviation = DOUBT * np.sqrt(np.maximum(self._variance, 1e-8))
+        doubt = DOUBT_BESIDE_HINTS if len(self._known.hints) else DOUBTS[count % len(DOUBTS)]
+        deviation = doubt * np.sqrt(np.maximum(self._variance, 1e-8))
         z = gain / deviation
         below = 0.5 * (
             1 + np.tanh(0.7978846 * z * (1 + 0.044715 * z * z))

@@ -43,7 +43,7 @@ class SampledSearch(Search):
                 return row
             # Samplers learn to avoid what is PRUNED, and ignore what FAILed.
             self._tell(trial, None, TrialState.FAIL if legal else TrialState.PRUNED)
-        neighbour = self.first_free(self.random.permutation(self.space.neighbours(row)))
+        neighbour = self.first_free(self.random.permutation(self.space.neighbours([row])))
         return neighbour or self.random_row()
 
     def learn(self, row: Row, time_ms: float) -> None:
