@@ -66,20 +66,33 @@ def run(jobs: Sequence[Job], plan: Plan) -> None:
     lines = [_Line(alike, plan, events) for alike in by_model.values()]
     try:
         while lanes := [lane for line in lines for lane in line.advance()]:
-            # Results come before proposals, which makes a replay sequential.
-            proposing = sorted((lane for lane in lanes if lane.is_proposing), key=_Lane.under_way)
-            if not (events.empty() and any(lane.propose(len(proposing)) for lane in proposing)):
-                _next_event(events)()
+            if not _propose(lanes, events):
+                _handle(events)
     finally:
         for line in lines:
             for lane in line.lanes:
                 lane.stop()
 
 
-def _next_event(events: queue.SimpleQueue[Callable[[], None]]) -> Callable[[], None]:
-    with suppress(queue.Empty):  # That a measurer has waited long enough is no event.
-        return events.get(timeout=_LOOK_EVERY_S)
-    return lambda: None
+def _propose(lanes: Sequence["_Lane"], events: queue.SimpleQueue[Any]) -> bool:
+    """Each lane may propose once. Results come before proposals, which makes a replay sequential."""
+    proposing, proposed = sorted((lane for lane in lanes if lane.is_proposing), key=_Lane.under_way), False
+    for lane in proposing:
+        if events.empty() and lane.propose(len(proposing)):
+            lane.dispatch()
+            proposed = True
+    return proposed
+
+
+def _handle(events: queue.SimpleQueue[Callable[[], None]]) -> None:
+    """Takes all that there are, or waits a while for one: that a measurer is idle too long is no event."""
+    waiting = []
+    with suppress(queue.Empty):
+        waiting.append(events.get(timeout=_LOOK_EVERY_S))
+        while True:
+            waiting.append(events.get_nowait())
+    for event in waiting:
+        event()
 
 
 class _Line:

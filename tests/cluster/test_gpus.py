@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from mock_gpus import calls
-from support import DOUBLING, cli, statuses, write_kernel
+from support import DOUBLING, cli, finish, start, statuses, write_kernel
 
 import tuner
 from tuner.build.pool import BuildPool
@@ -111,6 +111,16 @@ def test_workloads_that_fill_the_memory_are_held_one_at_a_time(gpus, monkeypatch
     monkeypatch.setattr("tuner.measure.supply.installed_bytes", lambda: 10_000)
     result = tuner.optimize(gpus("HH"), device="0,1", workloads=["1000", "1001", "1002"])
     assert all(study.best for study in result.results) and len(arrays) == 6
+
+
+@pytest.mark.gpu
+def test_all_real_gpus_are_those_that_are_visible():
+    spec = write_kernel(f"if (A == 2) ABORT(); {DOUBLING}", "cuda")
+    results = tuner.optimize(spec, device="all", workloads=["1000", "2000", "3000"]).results
+    assert len(results) % 3 == 0
+    assert all(r.counts == {"ok": 3, "crash": 1} and r.best.confirmed for r in results)
+    hidden = finish(start("optimize", spec, "--device=all", CUDA_VISIBLE_DEVICES=""))
+    assert hidden.status == 3 and "CUDA_VISIBLE_DEVICES" in hidden.err
 
 
 def test_a_crash_on_one_measurer_leaves_the_others_alone():

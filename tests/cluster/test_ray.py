@@ -176,5 +176,10 @@ def test_ray_tunes_on_a_real_gpu_and_a_local_run_resumes_the_study():
     study = finish(start("optimize", spec, "--executor=ray", "--cache-dir=cache", "--json")).first
     assert study["counts"] == {"ok": 2, "crash": 1, "wrong_result": 1} and study["best"]["confirmed"]
     assert cli("optimize", spec, "--device=all", "--json").first["measured_now"] == 0
-    matmul = finish(start("optimize", "--executor=ray", "--trials=4", "--cache-dir=cache", "--json")).first
-    assert matmul["best"]["confirmed"] and matmul["best"]["vs_baseline"]
+
+
+@pytest.mark.gpu
+def test_ray_brings_the_matmuls_baseline_to_a_real_gpu():
+    flags = ["--shape=256x256x256", "--sampler=grid", "--trials=2", "--jobs=2", "--cache-dir=cache", "--json"]
+    best = finish(start("optimize", "--executor=ray", *flags)).first["best"]
+    assert best["confirmed"] and best["vs_baseline"]

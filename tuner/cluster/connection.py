@@ -35,7 +35,7 @@ def connected(address: str | None) -> Iterator[None]:
             _require_listening(address)
         stack.callback(ray.shutdown)
         try:
-            with _plain_driver():
+            with plain_driver():
                 ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **where)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             what = f"cannot join Ray at {address}" if address else "cannot start Ray"
@@ -58,7 +58,7 @@ def on_loopback() -> Iterator[None]:
 
 
 @contextmanager
-def _plain_driver() -> Iterator[None]:
+def plain_driver() -> Iterator[None]:
     """Undoes what `ray.init` does beside connecting, and has no argument for."""
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:

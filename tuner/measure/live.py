@@ -8,7 +8,6 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from tuner.background import in_background
 from tuner.build.binary import Build, warn_of_ignored
 from tuner.measure.bench import Baseline, Rules
 from tuner.measure.buffers import Buffer
@@ -64,7 +63,7 @@ class LiveDevice:
     def start(self, measurer: Measurer, work: Callable[[Device], _T]) -> Future[_T]:
         there = copy.copy(self)
         there._measurer = measurer
-        return in_background(partial(work, there))
+        return measurer.thread.start(partial(work, there))
 
     def prepare(self) -> None:
         self._supply.prepare()

@@ -6,6 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from tuner.background import Background
 from tuner.build.binary import Build
 from tuner.errors import MachineError
 from tuner.measure.bench import HOUSEKEEPING_S
@@ -63,6 +64,7 @@ class Measurer:
         self._uses = 0
         self._lock = threading.RLock()
         self.has_tried_baseline = False
+        self.thread = Background()
 
     def hold(self, owner: object, buffers: list[Buffer]) -> None:
         """Gives the worker these buffers, starting one if need be."""
@@ -113,6 +115,7 @@ class Measurer:
 
     def close(self) -> None:
         self._closed = True
+        self.thread.close()
         self._retire()
 
     def _ask(self, method: str, *arguments: Any, timeout_s: float) -> Any:

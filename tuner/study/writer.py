@@ -2,7 +2,6 @@
 
 import queue
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from tuner.problem.values import Value
 from tuner.study.database import Database
 from tuner.study.rows import TrialRow, add_trials, has_trial
 
-_GATHER_S, _IDLE_S = 0.05, 1
+_GATHER_S, _IDLE_S = 0.2, 1
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,7 @@ class Writer:
         self._database = database
         self._waiting: queue.SimpleQueue[Sequence[Change] | None] = queue.SimpleQueue()
         self._error: Exception | None = None
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -46,7 +46,7 @@ class Writer:
         try:
             while (changes := self._next()) is not None:
                 self._database.create()
-                time.sleep(_GATHER_S)
+                self._closing.wait(_GATHER_S)
                 batch = [*changes]
                 while not self._waiting.empty() and (changes := self._waiting.get()) is not None:
                     batch += changes
@@ -74,6 +74,7 @@ class Writer:
 
     def __exit__(self, *_: object) -> None:
         self._waiting.put(None)
+        self._closing.set()
         self._thread.join()
         self._raise_any_error()
 
