@@ -12,6 +12,8 @@ from support import DOUBLING, cli, finish, start, statuses, write_kernel
 import tuner
 from tuner.build.pool import BuildPool
 from tuner.measure.data import Data
+from tuner.measure.device import MeasurerLost
+from tuner.measure.measurer import Measurer
 
 
 @pytest.fixture
@@ -111,6 +113,22 @@ def test_workloads_that_fill_the_memory_are_held_one_at_a_time(gpus, monkeypatch
     monkeypatch.setattr("tuner.measure.supply.installed_bytes", lambda: 10_000)
     result = tuner.optimize(gpus("HH"), device="0,1", workloads=["1000", "1001", "1002"])
     assert all(study.best for study in result.results) and len(arrays) == 6
+
+
+def test_final_rounds_move_from_a_lost_card_and_losing_the_last_one_is_exit_3(gpus, monkeypatch):
+    call, lost, spec = Measurer.call, [], gpus("HH")
+
+    def losing(measurer, method, *arguments, **named):
+        if method == "sample" and len(lost) < 3:
+            lost.append(measurer)
+            raise MeasurerLost("a card is lost")
+        return call(measurer, method, *arguments, **named)
+
+    monkeypatch.setattr(Measurer, "call", losing)
+    ran = cli("optimize", spec, "--device=all")
+    assert ran.status == 3 and "no other Mock H100 is left" in ran.err and len(set(lost)) == 2
+    study = cli("optimize", spec, "--device=all", "--json").first
+    assert (study["measured_now"], study["counts"], study["best"]["confirmed"]) == (0, {"ok": 8}, True)
 
 
 @pytest.mark.gpu

@@ -61,6 +61,10 @@ def cluster_of(**nodes):
 
 
 def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch, tmp_path):
+    import ray
+
+    from tuner.cluster.connection import connected
+
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("MOCK_GPUS", "HH")
@@ -98,7 +102,10 @@ def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch,
         spec = write_kernel(
             language="cuda", parameters={"G": [1, 2, 3, 4]}, launch={"grid": "G", "block": 32}
         )
-        study = cli("optimize", spec, *on_cluster).first
+        with connected(cluster.address):  # A caller's own connection is used, and left open.
+            study = cli("optimize", spec, "--executor=ray", "--json").first
+            # A command line may hold a password.
+            assert [job["Entrypoint"] for job in ray._private.state.jobs()] == ["tuner", "tuner"]
         assert (study["device"]["name"], study["counts"]) == ("Mock H100", {"ok": 4})
         assert {call["card"] for call in calls("load")} == {0, 1}
         assert len({call["card"] for call in calls("hold")}) == 1

@@ -6,7 +6,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 import sqlalchemy
-from postgres_server import Server
+from postgres_server import PASSWORD, Server
 from support import bowl, cli, finish, start, wait_for, write_kernel, write_table
 
 import tuner
@@ -79,6 +79,12 @@ def test_a_wrong_url_is_exit_2_without_the_password(server, url):
     ]:
         ran = cli("studies", "--storage", storage)
         assert ran.status == 2 and message in ran.err and SECRET not in ran.err, storage
+
+
+def test_the_password_may_come_from_the_environment(url, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    bare = Database(url).label
+    assert tuner.optimize(replay=write_table(bowl, A=[1], B=[1]), storage=bare).study.best_params["A"] == 1
 
 
 def test_a_crash_of_the_server_during_a_run_loses_nothing(server, url, caplog):
