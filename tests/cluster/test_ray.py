@@ -61,6 +61,10 @@ def cluster_of(**nodes):
 
 
 def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch, tmp_path):
+    import ray
+
+    from tuner.cluster.connection import connected
+
     monkeypatch.delenv("CXX", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("MOCK_GPUS", "HH")
@@ -98,7 +102,10 @@ def test_a_cluster_loses_a_node_refuses_another_and_shares_no_files(monkeypatch,
         spec = write_kernel(
             language="cuda", parameters={"G": [1, 2, 3, 4]}, launch={"grid": "G", "block": 32}
         )
-        study = cli("optimize", spec, *on_cluster).first
+        with connected(cluster.address):  # A caller's own connection is used, and left open.
+            study = cli("optimize", spec, "--executor=ray", "--json").first
+            # A command line may hold a password.
+            assert [job["Entrypoint"] for job in ray._private.state.jobs()] == ["tuner", "tuner"]
         assert (study["device"]["name"], study["counts"]) == ("Mock H100", {"ok": 4})
         assert {call["card"] for call in calls("load")} == {0, 1}
         assert len({call["card"] for call in calls("hold")}) == 1
@@ -176,5 +183,10 @@ def test_ray_tunes_on_a_real_gpu_and_a_local_run_resumes_the_study():
     study = finish(start("optimize", spec, "--executor=ray", "--cache-dir=cache", "--json")).first
     assert study["counts"] == {"ok": 2, "crash": 1, "wrong_result": 1} and study["best"]["confirmed"]
     assert cli("optimize", spec, "--device=all", "--json").first["measured_now"] == 0
-    matmul = finish(start("optimize", "--executor=ray", "--trials=4", "--cache-dir=cache", "--json")).first
-    assert matmul["best"]["confirmed"] and matmul["best"]["vs_baseline"]
+
+
+@pytest.mark.gpu
+def test_ray_brings_the_matmuls_baseline_to_a_real_gpu():
+    flags = ["--shape=256x256x256", "--sampler=grid", "--trials=2", "--jobs=2", "--cache-dir=cache", "--json"]
+    best = finish(start("optimize", "--executor=ray", *flags)).first["best"]
+    assert best["confirmed"] and best["vs_baseline"]
