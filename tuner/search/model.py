@@ -22,7 +22,7 @@ ADDITIVE_SHARE = 0.2
 PRIOR_SPREAD = 1.0
 """How far the logarithm of each may stray from its usual value, as a standard deviation."""
 DOUBTS, DOUBT_BESIDE_HINTS = (0.4, 2.0), 1.25
-"""Factors on the model's uncertainty, used in turn: one proposal stays near the leaders, the next explores."""
+"""Factors on the model's uncertainty, used in turn: one proposal refines, the next explores."""
 _FIT_STEPS = 12
 
 
