@@ -71,16 +71,19 @@ class RayBuildPool(BuildPool):
         super().__init__(toolchain, next(iter(builders)), cache, jobs, lambda: None)
         sources = [kernel.source_of(section) for section in (kernel.spec.kernel, *kernel.spec.alternatives)]
         self._builders, self._bundle = builders, ray.put(Bundle.of_sources(sources))
-        self._task = ray.remote(num_cpus=1, max_retries=BUILD_RETRIES)(node.build)
+        self._tasks = {
+            target: ray.remote(num_cpus=1, max_retries=BUILD_RETRIES, label_selector=among(nodes))(node.build)
+            for target, nodes in builders.items()
+        }
         self._ending = threading.Event()
 
     def _compile(self, program: Program, arch: str) -> Build:
-        nodes = self._builders.get(arch) or self._builders[arch.rstrip("af")]
+        target = arch if arch in self._builders else arch.rstrip("af")
         try:
-            task = self._task.options(label_selector=among(nodes)).remote(
+            task = self._tasks[target].remote(
                 self._bundle, program, self.toolchain.backend, self.toolchain.description, arch
             )
-            built = self._outcome(task, nodes)
+            built = self._outcome(task, self._builders[target])
         except RayError as error:
             raise MachineError(f"Ray cannot build: {last_line(error)}; the same command resumes") from error
         if isinstance(built, Exception):
