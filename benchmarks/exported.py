@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -49,16 +49,16 @@ def device_us(run: Callable[[], None], batch: int) -> float:
     return round(median(times), 2)
 
 
-def host_us(run: Callable[[], object]) -> float:
-    """In bursts that the launch queue can hold, so that the GPU never makes the host wait."""
-    times = []
-    for _ in range(50):
+def host_us(runs: Mapping[str, Callable[[], object]]) -> dict[str, float]:
+    """In turn, in bursts that the launch queue can hold, so that the GPU never makes the host wait."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for name, run in [*runs.items()] * 100:
         torch.cuda.synchronize()
         started = time.perf_counter()
         for _ in range(100):
             run()
-        times.append((time.perf_counter() - started) * 1e4)
-    return round(median(times), 1)
+        times[name].append((time.perf_counter() - started) * 1e4)
+    return {name: round(median(own), 1) for name, own in times.items()}
 
 
 def compare(study: StudyResult, ring: Ring, launch: Callable[..., None], program: Path) -> dict[str, object]:
@@ -79,8 +79,7 @@ def compare(study: StudyResult, ring: Ring, launch: Callable[..., None], program
         "kernel": study.best.params["KERNEL"],
         "stored_us": round(1e3 * study.best.time_ms, 2),
         **{name: round(median(times[name] for times in rounds), 2) for name in timers},
-        "python_host_us": host_us(run),
-        "torch_mm_host_us": host_us(partial(torch.mm, a, b, out=c.half())),
+        **host_us({"python_host_us": run, "torch_mm_host_us": partial(torch.mm, a, b, out=c.half())}),
     }
 
 

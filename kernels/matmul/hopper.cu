@@ -109,6 +109,9 @@ __device__ __forceinline__ void produce(const Work& work, const TensorMap& a, co
       B::load(stage(position) + A::bytes, b, corner.column, step, work.down, full(position), same_column);
     }
   }
+  // The block must outlast the team's last messages to its barriers, which its own loads precede too.
+  if constexpr (team > 1)
+    for (int i = 0; i < STAGES; ++i, ++position) barrier_wait(empty(position), !lap(position));
 }
 
 // Every producer of the team may write to a stage, so each of them is told that this warp is done with it.
@@ -201,6 +204,9 @@ __device__ __forceinline__ void add_shares(const Work& work, const Output& out, 
       float4 part = read_from(shared(slot(fragment)), work.rank_of(work.down, work.across, share));
       totals[i] = {totals[i].x + part.x, totals[i].y + part.y, totals[i].z + part.z, totals[i].w + part.w};
     }
+  // Every read must have come back before the other blocks may end, even one past the edge of C.
+#pragma unroll
+  for (int i = 0; i < own; ++i) await(totals[i].x);
 #pragma unroll
   for (int i = 0; i < own; ++i)
     if (int fragment = work.share * own + i; fragment < fragments) out.store(fragment, totals[i]);
@@ -267,6 +273,6 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
     consume(work, warp, c, c_map, m, n);
   }
-  // A block's shared memory must last as long as another block may reach into it.
-  if (team * SPLIT_K > 1) cluster_sync<false>();
+  // A block's shared memory must last as long as another block may read its sums.
+  if (SPLIT_K > 1) cluster_sync<false>();
 }

@@ -46,6 +46,9 @@ __device__ inline float4 read_from(u32 address, int rank) {
   return v;
 }
 
+// Stalls the warp until `value` has arrived. The compiler may neither drop nor delay a shuffle.
+__device__ inline void await(float& value) { value = __shfl_xor_sync(~0u, value, 0); }
+
 // Unless it `Publishes`, it does not wait for earlier writes to land.
 template <bool Publishes>
 __device__ inline void cluster_sync() {
@@ -125,15 +128,15 @@ __device__ __forceinline__ void read_sums(float* sums) {
   }
 }
 
-template <Type> constexpr char ptx_name[] = "f16";
-template <> constexpr char ptx_name<bfloat16>[] = "bf16";
+template <Type> struct InPtx { static constexpr char name[] = "f16"; };
+template <> struct InPtx<bfloat16> { static constexpr char name[] = "bf16"; };
 
 // Into the N / 2 sums from `First` on. An operand is `Across` if its rows in memory run across k, not along it.
 template <int N, int First, bool AAcross, bool BAcross>
 __device__ __forceinline__ void multiply(u64 a, u64 b, bool adds) {
   asm volatile("{.reg .pred adds; setp.ne.b32 adds, %2, 0;"
                " wgmma.mma_async.sync.aligned.m64n%3k16.f32.%4.%4 {%5}, %0, %1, adds, 1, 1, %6, %7;}"
-               ::"l"(a), "l"(b), "r"(int(adds)), "n"(N), "C"(ptx_name<INPUT>),
+               ::"l"(a), "l"(b), "r"(int(adds)), "n"(N), "C"(InPtx<INPUT>::name),
                "C"(Names<100 + First, 99 + First + N / 2>::text), "n"(int(AAcross)), "n"(int(BAcross)) : "memory");
 }
 

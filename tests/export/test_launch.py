@@ -3,6 +3,8 @@
 import importlib
 import shutil
 import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +19,8 @@ pytestmark = pytest.mark.gpu
 def exported(name, monkeypatch):
     assert cli("export", "--format=python", "-o", "python").status == 0
     monkeypatch.syspath_prepend("python")
+    for module in [module for module in sys.modules if module.startswith(name)]:
+        del sys.modules[module]
     return importlib.import_module(name)
 
 
@@ -117,5 +121,8 @@ def test_steps_clusters_shared_memory_and_the_callers_scalar(monkeypatch):
     for scale in (3, 0.5):
         package.launch(y, x, scale=scale)
         torch.testing.assert_close(y, scale * x)
+    with ThreadPoolExecutor() as pool:  # A new thread has no current context.
+        pool.submit(package.launch, y, x, scale=7).result()
+    torch.testing.assert_close(y, 7 * x)
     with pytest.raises(TypeError, match="launch takes y, x, scale="):
         package.launch(y, x)

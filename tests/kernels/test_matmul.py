@@ -59,6 +59,11 @@ def test_the_kernels_compile(arch, shape, conf):
     assert build["status"] == "ok", build["reason"]
 
 
+def test_nvcc_builds_the_hopper_kernel_too():
+    Path("space.conf").write_text("kernel hopper")
+    assert cli("compile", "--conf=space.conf", "--backend=nvcc", "--json").json["counts"] == {"ok": 1}
+
+
 @pytest.mark.gpu
 def test_every_kernel_is_right_in_every_layout_and_type():
     shapes = [

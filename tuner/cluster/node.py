@@ -43,8 +43,11 @@ def survey(language: str, backend: str) -> Survey:
     return Survey(tuner.__version__, toolchain, this_cpu())
 
 
-def build(bundle: Bundle, program: Program, backend: str, description: str, arch: str) -> Build | TunerError:
-    toolchain, worker = _toolchain(program.language, backend), _compiler()
+def build(
+    bundle: Bundle, program: Program, language: str, backend: str, description: str, arch: str
+) -> Build | TunerError:
+    """`language` is the kernel's, whose toolchain also builds its alternatives and the tuner's checks."""
+    toolchain, worker = _toolchain(language, backend), _compiler()
     if toolchain.description != description:
         return MachineError(f"its toolchain changed to '{toolchain.description}' during the run")
     if not (root := worker.scratch / bundle.key).exists():

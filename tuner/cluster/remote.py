@@ -75,13 +75,18 @@ class RayBuildPool(BuildPool):
             target: ray.remote(num_cpus=1, max_retries=BUILD_RETRIES, label_selector=among(nodes))(node.build)
             for target, nodes in builders.items()
         }
-        self._ending = threading.Event()
+        self._language, self._ending = kernel.spec.kernel.language, threading.Event()
 
     def _compile(self, program: Program, arch: str) -> Build:
         target = arch if arch in self._builders else arch.rstrip("af")
         try:
             task = self._tasks[target].remote(
-                self._bundle, program, self.toolchain.backend, self.toolchain.description, arch
+                self._bundle,
+                program,
+                self._language,
+                self.toolchain.backend,
+                self.toolchain.description,
+                arch,
             )
             built = self._outcome(task, self._builders[target])
         except RayError as error:

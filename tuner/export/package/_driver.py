@@ -62,6 +62,26 @@ def context(device: int) -> c_void_p:
     return _fetch(library().cuDevicePrimaryCtxRetain, c_void_p, device)
 
 
+def in_context(device: int, steps: Sequence[Callable[[int], int]]) -> Callable[[int], None]:
+    """For one thread. It takes a stream and runs the steps, switching contexts only if it must."""
+    own, current = context(device), c_void_p()
+    look = partial(library().cuCtxGetCurrent, byref(current))
+
+    def run(stream: int) -> None:
+        look()
+        if switches := current.value != own.value:
+            library().cuCtxPushCurrent_v2(own)
+        try:
+            for step in steps:
+                if status := step(stream):
+                    check(status)
+        finally:
+            if switches:
+                library().cuCtxPopCurrent_v2(None)
+
+    return run
+
+
 @cache
 def _module(device: int, cubin: str) -> c_void_p:
     return _fetch(library().cuModuleLoadData, c_void_p, Path(__file__).with_name(cubin).read_bytes())

@@ -67,13 +67,16 @@ class Launcher:
         passed = [name for name, (_, value) in self.scalars.items() if value is None]
 
         def launch(*arrays: Any, stream: Any = None, **named: Any) -> None:
-            pointers, layouts = zip(*[reader(array.__class__)(array) for array in arrays], strict=True)
-            for pointer in pointers:
+            pointers, layouts = [], []
+            for array in arrays:
+                pointer, layout = reader(array.__class__)(array)
                 if pointer & 15:
                     raise Refused("an array does not start on 16 bytes, as those that were checked did")
+                pointers.append(pointer)
+                layouts.append(layout)
             given = [named.pop(name) for name in passed if name in named] if passed else ()
             # A thread has its own argument buffers, since they are filled in place.
-            key = (get_ident(), layouts, len(given), *named.items())
+            key = (get_ident(), len(given), *layouts, *named.items())
             if (ready := prepared.get(key)) is None:
                 if len(arrays) != len(self.arrays) or len(given) != len(passed):
                     wanted = [array.name for array in self.arrays] + [f"{name}=..." for name in passed]
@@ -81,21 +84,14 @@ class Launcher:
                 if len(prepared) > _KEPT_LAYOUTS:
                     prepared.clear()
                 ready = prepared[key] = self._prepare(pointers, layouts, named, passed)
-            device, slots, steps, _ = ready
-            for slot, value in zip(slots, (*pointers, *given), strict=True):
-                slot.value = value
+            device, slots, run, _ = ready
+            for position, value in enumerate((*pointers, *given)):
+                slots[position].value = value
             if stream is None:
                 stream = current_stream(arrays[0].__class__)(device)
             elif not isinstance(stream, int):
                 stream = stream.__cuda_stream__()[1]
-            driver = _driver.library()
-            driver.cuCtxPushCurrent_v2(_driver.context(device))
-            try:
-                for step in steps:
-                    if status := step(stream):
-                        _driver.check(status)
-            finally:
-                driver.cuCtxPopCurrent_v2(None)
+            run(stream)
 
         return launch
 
@@ -142,11 +138,11 @@ class Launcher:
         finally:
             _driver.library().cuCtxPopCurrent_v2(None)
         # The last item keeps alive every value whose address a launch holds.
-        return device, [slots[name] for name in [*forms, *passed]], steps, slots
+        return device, [slots[name] for name in [*forms, *passed]], _driver.in_context(device, steps), slots
 
     def _workload(self, layouts: Sequence[Layout], named: Values) -> dict[str, Any]:
         variables = self.table.entries[0].workload
-        found: dict[str, Any] = dict(self.table.options)
+        found: dict[str, Any] = {}
         for array, (shape, dtype, device, contiguous) in zip(self.arrays, layouts, strict=True):
             if device < 0 or device != layouts[0][2] or not contiguous:
                 raise ValueError(
@@ -157,8 +153,11 @@ class Launcher:
                     f"{array.name} must have {len(array.shape)} axes, none empty, not {list(shape)}"
                 )
             names = [variable({**self.table.options, **named}) for variable in array.variables]
-            found |= dict(zip([array.dtype, *names], [_type_name(dtype), *shape], strict=True))
-        return {name: value for name, value in found.items() if name in variables} | dict(named)
+            # Where arrays disagree, the first decides, and the other is then named as wrong.
+            found = dict(zip([array.dtype, *names], [_type_name(dtype), *shape], strict=True)) | found
+        return {n: value for n, value in {**self.table.options, **found}.items() if n in variables} | dict(
+            named
+        )
 
     def _scalar_values(self, entry: Entry, values: Values) -> dict[str, Any]:
         held, used = {}, {name for index in entry.symbols for name in self.steps[index].arguments}
