@@ -1,12 +1,13 @@
 """Tunes a built-in kernel from nothing, against its library, and writes its recording. Needs a GPU.
 
-python -m benchmarks.built_in histogram|batched_gemm|mx_matmul
+python -m benchmarks.built_in histogram|batched_gemm|mx_matmul [NEW.db]
 """
 
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
@@ -55,9 +56,11 @@ def figures(studies: Sequence[StudyResult]) -> dict[str, Any]:
     }
 
 
-def main(name: str) -> None:
+def main(name: str, storage: str | None = None) -> None:
+    if storage and Path(storage).exists():
+        sys.exit(f"{storage} exists, and the time of a resumed run would mislead")
     with tempfile.TemporaryDirectory() as scratch:
-        storage = f"{scratch}/tuner.db"
+        storage = storage or f"{scratch}/tuner.db"
         places = ["--storage", storage, "--cache-dir", f"{scratch}/cache", "--export", f"{scratch}/table"]
         seconds, _ = timed("-m", "tuner", "optimize", name, *FLAGS[name], *places)
         studies = [StudyResult.load(stored) for stored in select_studies(storage, None)]
@@ -67,6 +70,6 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in FLAGS:
+    if len(sys.argv) not in (2, 3) or sys.argv[1] not in FLAGS:
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(*sys.argv[1:])

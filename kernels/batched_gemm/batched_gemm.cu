@@ -1,5 +1,5 @@
 // C[i] = A[i] * B[i] for N x N row-major matrices that lie one after another.
-// A block takes blockDim.y matrices through shared memory, and a thread computes ROWS x COLUMNS values of one.
+// A block takes blockDim.y matrices through shared memory. A thread computes ROWS x COLUMNS values of one.
 template <typename Real>
 struct alignas(2 * sizeof(Real)) Complex {
   Real re, im;
@@ -41,8 +41,9 @@ __device__ Pack<Count>& pack_at(Value* values) {
 
 // It passes no register, so all of a block's loads are in flight together.
 __device__ void start_copy(Value* to_shared, const Value* from_global) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(unsigned(__cvta_generic_to_shared(to_shared))),
-               "l"(from_global), "n"(sizeof(Pack<copy_width>)) : "memory");
+  unsigned address = __cvta_generic_to_shared(to_shared);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], %2;"
+               :: "r"(address), "l"(from_global), "n"(sizeof(Pack<copy_width>)) : "memory");
 }
 
 extern "C" __global__ void __launch_bounds__(256)

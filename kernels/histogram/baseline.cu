@@ -1,4 +1,4 @@
-// cub::DeviceHistogram behind a C function. baseline.py builds it for one SAMPLE type and CHANNELS.
+// cub::DeviceHistogram behind a C function. baseline.py builds it for one SAMPLE, LEVEL and CHANNELS.
 #include <cub/device/device_histogram.cuh>
 
 extern "C" int cub_histogram(void* scratch, size_t* scratch_bytes, unsigned* counts, const SAMPLE* samples,

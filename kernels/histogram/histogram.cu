@@ -9,6 +9,7 @@ enum Modifier { ca, cg, cs, nc };  // As PTX names them: cache in L1, only in L2
 enum Memory { shared, global };
 
 constexpr int sample_bits = 8 * sizeof(Sample);
+constexpr unsigned levels = 1 << sample_bits;
 constexpr int counter_count = CHANNELS * BINS;
 constexpr int vector_samples = VECTOR_BYTES / sizeof(Sample);
 constexpr int thread_vectors = ITEMS * CHANNELS / vector_samples;
@@ -20,7 +21,10 @@ template <> struct Words<16> { using type = uint4; };
 using Vector = Words<VECTOR_BYTES>::type;
 
 __device__ Vector load(const Vector* from) {
-  return MODIFIER == ca ? __ldca(from) : MODIFIER == cg ? __ldcg(from) : MODIFIER == cs ? __ldcs(from) : __ldg(from);
+  if (MODIFIER == ca) return __ldca(from);
+  if (MODIFIER == cg) return __ldcg(from);
+  if (MODIFIER == cs) return __ldcs(from);
+  return __ldg(from);
 }
 
 __device__ unsigned sample_of(const Vector& vector, int index) {
@@ -35,7 +39,7 @@ struct Counter {
   unsigned run_bin = 0, run_length = 0;
 
   __device__ void count(unsigned sample) {
-    unsigned bin = (1 << sample_bits) % BINS ? sample * BINS >> sample_bits : sample / ((1 << sample_bits) / BINS);
+    unsigned bin = levels % BINS ? sample * BINS / levels : sample / (levels / BINS);
     if (!RLE) {
       atomicAdd(bins + bin * COPIES, 1);
       return;
@@ -51,7 +55,7 @@ struct Counter {
   }
 };
 
-// From sm_90 on, the histogram starts while `clear` still runs, and waits only when it needs what that writes.
+// From sm_90 on, the histogram starts while `clear` still runs, and waits only when it needs the zeros.
 __device__ void wait_for_clear() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -96,7 +100,7 @@ histogram(unsigned* counts, unsigned* queue, const Sample* __restrict__ samples,
   constexpr int stride = PATTERN == blocked ? 1 : THREADS;
   int first = PATTERN == blocked ? threadIdx.x * thread_vectors : threadIdx.x;
 
-  // The counters start at the channel of the thread's first sample, so that the loop indexes them by constants.
+  // The counters start at the channel of the thread's first sample, so the loop indexes them by constants.
   Counter counters[CHANNELS];
 #pragma unroll
   for (int i = 0; i < CHANNELS; ++i)
@@ -117,9 +121,10 @@ histogram(unsigned* counts, unsigned* queue, const Sample* __restrict__ samples,
 #pragma unroll
   for (Counter& counter : counters) counter.flush();
 
-  // All blocks share what fills no tile.
+  // What fills no tile goes to the last blocks, which had the fewest tiles.
   const Sample* rest = samples + whole_tiles * tile_samples;
-  for (int i = blockIdx.x * THREADS + threadIdx.x; i < sample_count % tile_samples; i += gridDim.x * THREADS) {
+  int from_end = (gridDim.x - 1 - blockIdx.x) * THREADS + threadIdx.x;
+  for (int i = from_end; i < sample_count % tile_samples; i += gridDim.x * THREADS) {
     Counter counter{own_counts + i % CHANNELS * BINS * COPIES};
     counter.count(rest[i]);
     counter.flush();

@@ -30,7 +30,11 @@ default:
   BLOCKS_PER_SM: 2
 
 workloads:
-  - {PIXELS: 24000000, DTYPE: [uint8, uint16], CHANNELS: [1, 2, 3, 4], DATA: [uniform, skewed, constant], BINS: 256}
+  - PIXELS: 24000000
+    DTYPE: [uint8, uint16]
+    CHANNELS: [1, 2, 3, 4]
+    DATA: [uniform, skewed, constant]
+    BINS: 256
 shape_order: [PIXELS]
 defines: [DTYPE, CHANNELS, BINS]
 
