@@ -16,7 +16,8 @@ int main(int argc, char** argv) {
   CUdeviceptr result = upload(counts);
   histogram_tuned::Launcher histogram;
   // "uniform" only chooses the configuration: each is right for any data.
-  check(histogram(nullptr, {pixels, "uint8", channels, "uniform", bins}, result, upload(queue), upload(samples)));
+  const histogram_tuned::Workload workload{pixels, "uint8", channels, "uniform", bins};
+  check(histogram(nullptr, workload, result, upload(queue), upload(samples)));
   download(counts, result);
   require(counts == expected, "wrong");
   std::puts("right");

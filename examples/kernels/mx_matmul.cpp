@@ -52,8 +52,10 @@ int main(int argc, char** argv) {
   const bool pretiled = mx_matmul_tuned::select(gpu_arch(), workload).pretiled;
   CUdeviceptr result = upload(c), none = 0;
   mx_matmul_tuned::Launcher matmul;
-  check(pretiled ? matmul(nullptr, workload, result, upload(a), none, none, upload(tile(codes, scales, n, k / 32)))
-                 : matmul(nullptr, workload, result, upload(a), upload(codes), upload(scales), none));
+  if (pretiled)
+    check(matmul(nullptr, workload, result, upload(a), none, none, upload(tile(codes, scales, n, k / 32))));
+  else
+    check(matmul(nullptr, workload, result, upload(a), upload(codes), upload(scales), none));
   download(c, result);
 
   for (int sample = 0; sample < 1000; ++sample) {

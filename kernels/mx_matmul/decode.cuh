@@ -1,7 +1,7 @@
 // From the codes of OCP Microscaling to BF16. It needs Pair, permute and multiply of ptx.cuh.
 //
-// A code's sign goes to BF16's sign, and its other bits to either side of BF16's binary point. That is the right
-// value, subnormals included, but for the exponent's bias, which a multiplication by a power of two puts right.
+// A code's sign goes to BF16's sign, and its other bits to either side of BF16's binary point. That is the
+// right value, subnormals included, but for the exponent's bias, which a power of two puts right.
 #pragma once
 
 // Both halves hold the power of two with this biased exponent.

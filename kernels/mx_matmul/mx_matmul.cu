@@ -1,8 +1,8 @@
-// C = A * W', where A (m x k) and C (m x n) are BF16, and the weights W (n x k) are MXFP8 or MXFP4: narrow codes,
-// with a scale for each 32 along k. All are row-major. The names in capitals come from spec.yaml.
+// C = A * W', where A (m x k) and C (m x n) are BF16, and the weights W (n x k) are MXFP8 or MXFP4: narrow
+// codes, with a scale for each 32 along k. All are row-major. The names in capitals come from spec.yaml.
 //
-// Codes pass through shared memory, become BF16 in registers, and go to the tensor cores. There the weights take
-// the side of 16 and A the side of 8, which wastes least when m is small.
+// Codes pass through shared memory, become BF16 in registers, and go to the tensor cores. There the weights
+// take the side of 16 and A the side of 8, which wastes least when m is small.
 #include "ptx.cuh"
 #include "decode.cuh"
 
@@ -11,74 +11,85 @@ using bfloat16 = unsigned short;
 using byte = unsigned char;
 using Chunk = uint4;  // What one copy or load moves.
 
-// A patch is what a warp decodes at once: 16 rows by 128 of k, which is 32 codes and their scale in two rows a lane.
-// Pre-tiled weights are an array of these.
+// A patch is what a warp decodes at once: 16 rows by 128 of k. A lane has 32 codes and their scale in each of
+// two rows. Pre-tiled weights are an array of patches.
 constexpr int lane_chunks = Format::bits / 4, row_chunks = 4 * lane_chunks;
 struct Patch {
   Chunk codes[16 * row_chunks];
   byte scales[16][4];
 };
 
-// A block's warps lie `slices` deep along k, and each takes WARP_N rows of W against all TILE_M rows of A.
-constexpr int slices = TILE_K / 128, threads = 32 * slices * (TILE_N / WARP_N);
+// A block's warps form a grid: bands of WARP_N rows of W, by slices of 128 along k. A warp copies its own
+// patches, and the warps of a slice share A.
+constexpr int bands = TILE_N / WARP_N, slices = TILE_K / 128, threads = 32 * bands * slices;
 constexpr int warp_patches = WARP_N / 16, warp_octets = TILE_M / 8;
-using StageOfW = Patch[TILE_N / 16][slices];
-using StageOfA = Chunk[slices][TILE_M * 16];
+using Patches = Patch[warp_patches];
+using SliceOfA = Chunk[TILE_M * 16];
+using StageOfW = Patches[bands * slices];
+using StageOfA = SliceOfA[slices];
 using Sums = float[warp_patches][warp_octets][4];
 using PartialSums = float[slices][TILE_M][TILE_N + 4];  // The padding spreads a warp's stores over the banks.
 
 // Where a chunk lies in rows of 4 * LaneChunks, so that eight lanes that read together meet in no bank.
 template <int LaneChunks>
 __device__ unsigned swizzled(unsigned chunk) {
-  return LaneChunks == 1 ? chunk : LaneChunks == 2 ? chunk ^ (chunk >> 3 & 1) : chunk ^ (chunk >> 4 & 1) ^ (chunk >> 2 & 2);
+  if (LaneChunks == 1) return chunk;
+  return LaneChunks == 2 ? chunk ^ (chunk >> 3 & 1) : chunk ^ (chunk >> 4 & 1) ^ (chunk >> 2 & 2);
 }
 
-// Shares out the cells of a Rows x Columns grid, neighbours to neighbouring threads.
-template <int Rows, int Columns, typename Visit>
-__device__ void for_own_cells(Visit visit) {
+// One lane's share of the copies from a matrix. Its address is worked out once, since arithmetic in the loop
+// would take as long as the decoding. Past the last row or column, the copies write zeros.
+template <typename Value>
+struct Source {
+  const Value* first;
+  int pitch, rows_left, columns_left;
+
+  __device__ Source(const Value* matrix, int rows, int columns, int row, int column)
+      : first(matrix + size_t(row) * columns + column),
+        pitch(columns),
+        rows_left(rows - row),
+        columns_left(columns - column) {}
+
+  __device__ const Value* at(int down, int right) const { return first + right + down * pitch; }
+  __device__ bool has(int down, int right) const { return down < (right < columns_left ? rows_left : 0); }
+};
+
+// A warp copies two rows at a time, from `row` on, and the bands take turns.
+__device__ void load_a(SliceOfA& to, Source<Chunk> a, int step, int row, int lane) {
 #pragma unroll
-  for (int first = 0; first < Rows * Columns; first += threads) {
-    unsigned cell = first + threadIdx.x;
-    if (first + threads <= Rows * Columns || cell < Rows * Columns) visit(cell / Columns, cell % Columns);
+  for (int down = 0; down < TILE_M; down += 2 * bands)
+    if (down + 2 * bands <= TILE_M || row + down < TILE_M)
+      start_copy<16>(to + 16 * (row + down) + swizzled<4>(lane), a.at(down, step * (TILE_K / 8)),
+                     a.has(down, step * (TILE_K / 8)));
+}
+
+__device__ void load_plain(Patches& to, Source<Chunk> codes, Source<byte> scales, int step, int lane) {
+  int block = step * (TILE_K / 32), chunk = block * lane_chunks;
+#pragma unroll
+  for (int down = 0; down < WARP_N; down += 32 / row_chunks)
+    start_copy<16>(to[down / 16].codes + down % 16 * row_chunks + swizzled<lane_chunks>(lane),
+                   codes.at(down, chunk), codes.has(down, chunk));
+#pragma unroll
+  for (int down = 0; down < WARP_N; down += 32) {
+    if (down + 32 > WARP_N && lane >= 16) break;
+    byte* four = to[down / 16 + lane / 16].scales[lane % 16];
+    if (K_MULTIPLE == 128)
+      start_copy<4>(four, scales.at(down, block), scales.has(down, block));
+    else  // The rows of scales do not start on 4 bytes, which such a copy needs.
+      for (int i = 0; i < 4; ++i) four[i] = scales.has(down, block + i) ? *scales.at(down, block + i) : 0;
   }
 }
 
-// In the three loads, the pointers are at the tile's first row, `rows` are left from there, and zeros fill the rest.
-__device__ void load_a(StageOfA& stage, const bfloat16* a, int rows, int k, int first_k) {
-  for_own_cells<TILE_M, TILE_K / 8>([&](int row, int chunk) {
-    start_copy<16>(&stage[chunk / 16][swizzled<4>(row * 16 + chunk % 16)], a + first_k + (row * k + 8 * chunk),
-                   row < rows && 8 * chunk < k - first_k);
-  });
-}
-
-__device__ void load_plain(StageOfW& stage, const Chunk* codes, const byte* scales, int rows, int k, int first_k) {
-  int blocks = k / 32, first = first_k / 32;
-  for_own_cells<TILE_N, slices * row_chunks>([&](int row, int chunk) {
-    Chunk* patch = stage[row / 16][chunk / row_chunks].codes;
-    start_copy<16>(patch + swizzled<lane_chunks>(row % 16 * row_chunks + chunk % row_chunks),
-                   codes + first * lane_chunks + (row * blocks * lane_chunks + chunk),
-                   row < rows && chunk / lane_chunks < blocks - first);
-  });
-  for_own_cells<TILE_N, slices>([&](int row, int slice) {
-    byte* to = stage[row / 16][slice].scales[row % 16];
-    const byte* from = scales + first + (row * blocks + 4 * slice);
-    int left = row < rows ? blocks - first - 4 * slice : 0;
-    if (K_MULTIPLE == 128)
-      start_copy<4>(to, from, left > 0);
-    else  // The rows of scales do not start on 4 bytes, which such a copy needs.
-      for (int i = 0; i < 4; ++i) to[i] = i < left ? from[i] : 0;
-  });
-}
-
-__device__ void load_tiled(StageOfW& stage, const Patch* patches, int rows, int k, int first_k) {
-  constexpr int patch_chunks = sizeof(Patch) / sizeof(Chunk);
-  int across = (k + 127) / 128, first = first_k / 128;
-  for_own_cells<TILE_N / 16, slices * patch_chunks>([&](int band, int chunk) {
-    Chunk* patch = reinterpret_cast<Chunk*>(&stage[band][chunk / patch_chunks]);
-    start_copy<16>(patch + swizzled<lane_chunks>(chunk % patch_chunks),
-                   reinterpret_cast<const Chunk*>(patches + first) + (band * across * patch_chunks + chunk),
-                   16 * band < rows && chunk / patch_chunks < across - first);
-  });
+__device__ void load_tiled(Patches& to, Source<Patch> tiled, int step, int lane) {
+  constexpr int chunks = sizeof(Patch) / sizeof(Chunk);
+#pragma unroll
+  for (int down = 0; down < warp_patches; ++down)
+#pragma unroll
+    for (int i = 0; i < chunks; i += 32)
+      if (i + 32 <= chunks || i + lane < chunks)
+        start_copy<16>(reinterpret_cast<Chunk*>(to + down) + i + swizzled<lane_chunks>(lane),
+                       reinterpret_cast<const Chunk*>(tiled.at(down, step * slices)) + i + lane,
+                       tiled.has(down, step * slices));
 }
 
 // What a lane holds of one row of a patch.
@@ -99,7 +110,8 @@ __device__ void add_products(Sums& sums, const Blocks& blocks, const Chunk* a, i
     for (int i = 0; i < warp_patches * 8; ++i) {
       const ScaledBlock& block = blocks[i / 8][i / 4 % 2];
       int pair = 4 * chunk + i % 4;
-      w[i / 8][i / 4 % 2][i % 4] = decode<Format, Usual>(block.words[pair / word_pairs], pair % word_pairs, block.scale);
+      unsigned word = block.words[pair / word_pairs];
+      w[i / 8][i / 4 % 2][i % 4] = decode<Format, Usual>(word, pair % word_pairs, block.scale);
     }
 #pragma unroll
     for (int octet = 0; octet < warp_octets; ++octet) {
@@ -113,29 +125,25 @@ __device__ void add_products(Sums& sums, const Blocks& blocks, const Chunk* a, i
   }
 }
 
-struct Place {
-  int lane = threadIdx.x % 32, slice = threadIdx.x / 32 % slices, band = threadIdx.x / 32 / slices * warp_patches;
-};
-
-__device__ void multiply_stage(Sums& sums, const StageOfW& w, const StageOfA& a, Place own) {
+__device__ void multiply_stage(Sums& sums, const Patches& w, const SliceOfA& a, int lane) {
   Blocks blocks;
   unsigned marks = 0;
 #pragma unroll
   for (int i = 0; i < 2 * warp_patches; ++i) {
-    const Patch& patch = w[own.band + i / 2][own.slice];
+    const Patch& patch = w[i / 2];
     ScaledBlock& block = blocks[i / 2][i % 2];
-    int index = own.lane + 32 * (i % 2);
+    int index = lane + 32 * (i % 2);
 #pragma unroll
-    for (int chunk = 0; chunk < lane_chunks; ++chunk)
-      reinterpret_cast<Chunk*>(block.words)[chunk] = patch.codes[swizzled<lane_chunks>(index * lane_chunks + chunk)];
+    for (int j = 0; j < lane_chunks; ++j)
+      reinterpret_cast<Chunk*>(block.words)[j] = patch.codes[swizzled<lane_chunks>(index * lane_chunks + j)];
     marks |= block.scale = patch.scales[index / 4][index % 4];
 #pragma unroll
     for (unsigned word : block.words) marks |= Format::nan_marks(word);
   }
   if (__all_sync(~0u, is_usual(marks)))
-    add_products<true>(sums, blocks, a[own.slice], own.lane);
+    add_products<true>(sums, blocks, a, lane);
   else
-    add_products<false>(sums, blocks, a[own.slice], own.lane);
+    add_products<false>(sums, blocks, a, lane);
 }
 
 // Adds up the slices of the `Parts` blocks that share a tile. Each of them writes a part of it.
@@ -155,44 +163,50 @@ __device__ void store_tile(bfloat16* c, int rows, int columns, int n, const Part
   Parts > 1 ? sync_cluster() : __syncthreads();  // Until here, others read this block's sums.
 }
 
-// A job is RESIDENT tiles of C side by side. The first `whole_jobs` get a block each. The rest would leave SMs
-// idle, so each is split along k over a cluster of SPLITS blocks.
-extern "C" __global__ void __launch_bounds__(threads)
-mx_matmul(bfloat16* __restrict__ c, const bfloat16* __restrict__ a, const Chunk* __restrict__ codes,
-          const byte* __restrict__ scales, const Patch* __restrict__ tiled, int m, int n, int k, int whole_jobs) {
+// A job is RESIDENT tiles of C side by side. The first `whole_jobs` get a block each. The rest would leave
+// SMs idle, so each is split along k over a cluster of SPLITS blocks.
+extern "C" __global__ void __launch_bounds__(threads, 1)
+mx_matmul(bfloat16* __restrict__ c, const Chunk* __restrict__ a, const Chunk* __restrict__ codes,
+          const byte* __restrict__ scales, const Patch* __restrict__ tiled, int m, int n, int k,
+          int whole_jobs) {
   int beyond = blockIdx.x - whole_jobs;
   bool split = SPLITS > 1 && beyond >= 0;
   int job = split ? whole_jobs + beyond / SPLITS : blockIdx.x, part = split ? beyond % SPLITS : 0;
   int all_steps = (k + TILE_K - 1) / TILE_K, first_step = all_steps * part / SPLITS;
   int steps = split ? all_steps * (part + 1) / SPLITS - first_step : all_steps;
 
-  // Jobs walk down GROUP_M rows of tiles before they move right, so that those running together share W in L2.
+  // Jobs walk down GROUP_M rows of tiles before they move right, so that concurrent ones share W in L2.
   int jobs_in_group = GROUP_M * ((n + RESIDENT * TILE_N - 1) / (RESIDENT * TILE_N));
   int group_top = job / jobs_in_group * GROUP_M;
   int group_rows = GROUP_M == 1 ? 1 : min((m + TILE_M - 1) / TILE_M - group_top, GROUP_M);
   int top = (group_top + job % jobs_in_group % group_rows) * TILE_M;
   int first_left = job % jobs_in_group / group_rows * RESIDENT * TILE_N;
 
-  // The partial sums take the place of the stages. A resident A has a stage for every step, and lies beyond them.
+  // The partial sums take the place of the stages. A resident A lies beyond them, with a stage a step.
   extern __shared__ Chunk shared[];
   constexpr size_t w_bytes = STAGES * sizeof(StageOfW);
   constexpr size_t a_offset = RESIDENT > 1 && sizeof(PartialSums) > w_bytes ? sizeof(PartialSums) : w_bytes;
   auto* w_stages = reinterpret_cast<StageOfW*>(shared);
   auto* a_stages = reinterpret_cast<StageOfA*>(shared + a_offset / sizeof(Chunk));
   auto& partial = *reinterpret_cast<PartialSums*>(shared);
-  Place own;
+  int lane = threadIdx.x % 32, warp = threadIdx.x / 32, slice = warp % slices, band = warp / slices;
+  int first_slice = first_step * slices + slice;
+  Source<Chunk> from_a(a, m, k / 8, top + 2 * band + lane / 16, 16 * first_slice + lane % 16);
 
 #pragma unroll 1
   for (int tile = 0, left = first_left; tile < RESIDENT && left < n; ++tile, left += TILE_N) {
+    int first_row = left + band * WARP_N;
+    Source<Patch> from_tiled(tiled, (n + 15) / 16, (k + 127) / 128, first_row / 16, first_slice);
+    Source<byte> from_scales(scales, n, k / 32, first_row + lane, 4 * first_slice);
+    Source<Chunk> from_codes(codes, n, k / 32 * lane_chunks, first_row + lane / row_chunks,
+                             row_chunks * first_slice + lane % row_chunks);
     auto load = [&](int step, int stage) {
-      int first_k = (first_step + step) * TILE_K;
-      size_t block = size_t(left) * (k / 32), patch = size_t(left / 16) * ((k + 127) / 128);
       if (step < steps) {
         if (PRETILED)
-          load_tiled(w_stages[stage], tiled + patch, n - left, k, first_k);
+          load_tiled(w_stages[stage][warp], from_tiled, step, lane);
         else
-          load_plain(w_stages[stage], codes + block * lane_chunks, scales + block, n - left, k, first_k);
-        if (tile == 0) load_a(a_stages[RESIDENT > 1 ? step : stage], a + size_t(top) * k, m - top, k, first_k);
+          load_plain(w_stages[stage][warp], from_codes, from_scales, step, lane);
+        if (tile == 0) load_a(a_stages[RESIDENT > 1 ? step : stage][slice], from_a, step, 2 * band, lane);
       }
       end_copy_group();
     };
@@ -203,9 +217,9 @@ mx_matmul(bfloat16* __restrict__ c, const bfloat16* __restrict__ a, const Chunk*
 #pragma unroll 1
     for (int step = 0, stage = 0, free = STAGES - 1; step < steps; ++step) {
       wait_for_copy_groups<STAGES - 2>();
-      __syncthreads();  // This step's stage is full, and the last step's is free.
+      sync_warps<bands, slices>(slice);  // This step's stage is full, and the last step's is free.
       load(step + STAGES - 1, free);
-      multiply_stage(sums, w_stages[stage], a_stages[RESIDENT > 1 ? step : stage], own);
+      multiply_stage(sums, w_stages[stage][warp], a_stages[RESIDENT > 1 ? step : stage][slice], lane);
       free = stage;
       stage = stage == STAGES - 1 ? 0 : stage + 1;
     }
@@ -214,8 +228,8 @@ mx_matmul(bfloat16* __restrict__ c, const bfloat16* __restrict__ a, const Chunk*
 #pragma unroll
     for (int i = 0; i < warp_patches * warp_octets * 4; ++i) {
       int p = i / 4 / warp_octets, octet = i / 4 % warp_octets;
-      int row = 8 * octet + own.lane % 4 * 2 + i % 2, column = 16 * (own.band + p) + own.lane / 4 + i / 2 % 2 * 8;
-      partial[own.slice][row][column] = sums[p][octet][i % 4];
+      int row = 8 * octet + lane % 4 * 2 + i % 2, column = band * WARP_N + 16 * p + lane / 4 + i / 2 % 2 * 8;
+      partial[slice][row][column] = sums[p][octet][i % 4];
     }
     bfloat16* corner = c + size_t(top) * n + left;
     if (split)

@@ -24,19 +24,22 @@ __device__ inline unsigned short to_bfloat16(float value) {
 
 // sums (16 x 8) += a (16 x 16) * b (16 x 8), spread over a warp.
 __device__ inline void mma(float (&sums)[4], Pair a0, Pair a1, Pair a2, Pair a3, Pair b0, Pair b1) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+      "{%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
 }
 
-// Starts a copy from global to shared memory. If the source is not `valid`, it writes zeros and reads nothing.
+// Starts a copy from global to shared memory. If the source is not `valid`, it only writes zeros.
 template <int Bytes>
 __device__ inline void start_copy(void* to, const void* from, bool valid) {
-  unsigned address = __cvta_generic_to_shared(to), read = valid ? Bytes : 0;
+  unsigned address = __cvta_generic_to_shared(to);
   if (Bytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from), "r"(read) : "memory");
+    asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p;}"
+                 :: "r"(address), "l"(from), "r"(int(valid)) : "memory");
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from), "r"(read) : "memory");
+    asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.ca.shared.global.L2::128B [%0], [%1], 4, p;}"
+                 :: "r"(address), "l"(from), "r"(int(valid)) : "memory");
 }
 
 __device__ inline void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
@@ -46,8 +49,21 @@ __device__ inline void wait_for_copy_groups() {
   asm volatile("cp.async.wait_group %0;" ::"n"(StillInFlight) : "memory");
 }
 
+// A barrier for one of a block's teams of warps, so that the others may run ahead.
+template <int Warps, int Teams>
+__device__ inline void sync_warps(int team) {
+  if (Warps == 1)
+    __syncwarp();
+  else if (Teams == 1)
+    __syncthreads();
+  else
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + team), "n"(32 * Warps) : "memory");
+}
+
 #if __CUDA_ARCH__ >= 900
-__device__ inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
 
 // The same place in the shared memory of another block of the cluster.
 __device__ inline const float* in_block(const float* place, int block) {

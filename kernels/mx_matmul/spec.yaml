@@ -19,7 +19,8 @@ formulas:
   THREADS: TILE_N // WARP_N * TILE_K // 4
   STAGE_BYTES: TILE_N * TILE_K // 32 * BLOCK_BYTES + (0 if RESIDENT > 1 else 2 * TILE_M * TILE_K)
   SUMS_BYTES: TILE_K // 32 * TILE_M * (TILE_N + 4)
-  SHARED_BYTES: max(STAGES * STAGE_BYTES, SUMS_BYTES) + (2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0)
+  RESIDENT_BYTES: 2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0
+  SHARED_BYTES: max(STAGES * STAGE_BYTES, SUMS_BYTES) + RESIDENT_BYTES
   JOBS: ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
   TAIL_JOBS: JOBS % (device.sm_count // SPLITS * SPLITS)  # Those that fill no wave.
 constraints:
@@ -28,8 +29,8 @@ constraints:
   - THREADS <= device.max_threads
   - SPLITS == 1 or device.arch >= 90  # It needs clusters.
   - SHARED_BYTES <= device.max_shared_bytes
-default:
-  {TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 3, GROUP_M: 1, SPLITS: 1, RESIDENT: 1, PRETILED: false}
+default: {TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 4, GROUP_M: 1, SPLITS: 1, RESIDENT: 1,
+          PRETILED: false}
 
 workloads:  # The two layers of a large model's feed-forward block.
   - {M: [16, 1, 256, 4096], N: 14336, K: 4096, FORMAT: [mxfp8, mxfp4]}
