@@ -20,6 +20,16 @@ float from_e2m1(int code) {
   return code & 8 ? -magnitudes[code & 7] : magnitudes[code & 7];
 }
 
+// The bits of eight codes, in the order that the kernel decodes fastest.
+void shuffle(std::uint8_t* to, const std::uint8_t* from) {
+  constexpr int places[4][4] = {{6, 7, 8, 15}, {3, 4, 5, 12}, {0, 1, 2, 9}, {13, 14, 10, 11}};
+  std::uint32_t word = 0;
+  for (int byte = 0; byte < 4; ++byte)
+    for (int bit = 0; bit < 8; ++bit)
+      word |= (from[byte] >> bit & 1u) << (places[byte][bit % 4] + bit / 4 * 16);
+  std::memcpy(to, &word, sizeof word);
+}
+
 // Done once, when the weights are loaded. A patch holds the codes of 16 rows by 4 blocks, then their scales.
 Bytes tile(const Bytes& codes, const Bytes& scales, std::int64_t n, std::int64_t blocks) {
   constexpr int block_bytes = 16, code_bytes = 64 * block_bytes, patch_bytes = code_bytes + 64;
@@ -29,7 +39,8 @@ Bytes tile(const Bytes& codes, const Bytes& scales, std::int64_t n, std::int64_t
     for (std::int64_t block = 0; block < blocks; ++block) {
       std::uint8_t* patch = &tiled[(row / 16 * across + block / 4) * patch_bytes];
       const int place = row % 16 * 4 + block % 4;
-      std::memcpy(patch + place * block_bytes, &codes[(row * blocks + block) * block_bytes], block_bytes);
+      for (int i = 0; i < block_bytes; i += 4)
+        shuffle(patch + place * block_bytes + i, &codes[(row * blocks + block) * block_bytes + i]);
       patch[code_bytes + place] = scales[row * blocks + block];
     }
   return tiled;

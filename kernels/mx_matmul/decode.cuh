@@ -8,10 +8,17 @@
 __device__ inline Pair power_of_two(unsigned exponent) { return exponent * 0x00800080; }
 
 // E2M1, two codes a byte, the first in the low four bits.
+template <bool Tiled>
 struct mxfp4 {
   static constexpr int bits = 4, bias = 1;
 
   __device__ static Pair spread(unsigned word, int pair) {
+    if (Tiled) {
+      // Here decoding, not memory, sets the pace, so `tile` of reference.py has moved the bits: three pairs
+      // are a shift away from their places, and one product puts the bits of the fourth in theirs.
+      if (pair < 3) return word << 3 * pair & 0x81C081C0;
+      return (word >> 8 & 0x006C006C) * (1 << 12 | 1 << 6 | 1 << 1) & 0x81C081C0;
+    }
     // One code a half. The product holds it twice: at the sign, and at the binary point.
     unsigned codes = permute(word & 0x0F0F0F0F, word >> 4 & 0x0F0F0F0F, 0x8480 + 0x0101 * pair);
     return codes * (1 << 12 | 1 << 6) & 0x81C081C0;
@@ -21,6 +28,7 @@ struct mxfp4 {
 };
 
 // E4M3, which has no infinity. Its NaN has every bit set but the sign.
+template <bool Tiled>
 struct mxfp8 {
   static constexpr int bits = 8, bias = 7;
 

@@ -6,7 +6,7 @@
 #include "ptx.cuh"
 #include "decode.cuh"
 
-using Format = FORMAT;
+using Format = FORMAT<PRETILED>;
 using bfloat16 = unsigned short;
 using byte = unsigned char;
 using Chunk = uint4;  // What one copy or load moves.
@@ -100,18 +100,22 @@ struct ScaledBlock {
 using Blocks = ScaledBlock[warp_patches][2];
 
 // The sum over k takes any order, so a lane gives the tensor cores its own 32 values, and the same 32 of A.
+// The rare case stays a loop, which saves registers and compile time. A loop cannot index registers, so each
+// turn moves the words down.
 template <bool Usual>
-__device__ void add_products(Sums& sums, const Blocks& blocks, const Chunk* a, int lane) {
+__device__ void add_products(Sums& sums, Blocks& blocks, const Chunk* a, int lane) {
   constexpr int word_pairs = 16 / Format::bits;
-#pragma unroll
+#pragma unroll(Usual ? 4 : 1)
   for (int chunk = 0; chunk < 4; ++chunk) {
     Pair w[warp_patches][2][4];
 #pragma unroll
-    for (int i = 0; i < warp_patches * 8; ++i) {
-      const ScaledBlock& block = blocks[i / 8][i / 4 % 2];
-      int pair = 4 * chunk + i % 4;
-      unsigned word = block.words[pair / word_pairs];
-      w[i / 8][i / 4 % 2][i % 4] = decode<Format, Usual>(word, pair % word_pairs, block.scale);
+    for (int i = 0; i < 2 * warp_patches; ++i) {
+      auto& [words, scale] = blocks[i / 2][i % 2];
+#pragma unroll
+      for (int pair = 0; pair < 4; ++pair)
+        w[i / 2][i % 2][pair] = decode<Format, Usual>(words[pair / word_pairs], pair % word_pairs, scale);
+#pragma unroll
+      for (int j = 0; j < 3 * lane_chunks; ++j) words[j] = words[j + lane_chunks];
     }
 #pragma unroll
     for (int octet = 0; octet < warp_octets; ++octet) {
@@ -150,15 +154,23 @@ __device__ void multiply_stage(Sums& sums, const Patches& w, const SliceOfA& a, 
 template <int Parts>
 __device__ void store_tile(bfloat16* c, int rows, int columns, int n, const PartialSums& partial, int part) {
   Parts > 1 ? sync_cluster() : __syncthreads();
-  for (int cell = part * threads + threadIdx.x; cell < min(rows, TILE_M) * TILE_N; cell += Parts * threads) {
-    int row = cell / TILE_N, column = cell % TILE_N;
-    float sum = 0;
+  int cells = min(rows, TILE_M) * (TILE_N / 4);
+  for (int cell = part * threads + threadIdx.x; cell < cells; cell += Parts * threads) {
+    int row = cell / (TILE_N / 4), column = cell % (TILE_N / 4) * 4;
+    float4 sum = {};
 #pragma unroll
     for (int i = 0; i < Parts * slices; ++i) {
-      const float* term = &partial[i % slices][row][column];
-      sum += Parts > 1 ? *in_block(term, i / slices) : *term;
+      auto* own = reinterpret_cast<const float4*>(&partial[i % slices][row][column]);
+      float4 term = Parts > 1 ? *in_block(own, i / slices) : *own;
+      sum = {sum.x + term.x, sum.y + term.y, sum.z + term.z, sum.w + term.w};
     }
-    if (column < columns) c[size_t(row) * n + column] = to_bfloat16(sum);
+    Pair low = to_pair(sum.x, sum.y), high = to_pair(sum.z, sum.w);
+    bfloat16* to = c + size_t(row) * n + column;
+    if (n % 4 == 0 && column < columns)
+      *reinterpret_cast<uint2*>(to) = {low, high};
+    else
+      for (int i = 0; i < 4; ++i)
+        if (column + i < columns) to[i] = (i < 2 ? low : high) >> i % 2 * 16;
   }
   Parts > 1 ? sync_cluster() : __syncthreads();  // Until here, others read this block's sums.
 }

@@ -16,10 +16,10 @@ __device__ inline Pair multiply(Pair a, Pair b) {
   return product;
 }
 
-__device__ inline unsigned short to_bfloat16(float value) {
-  unsigned short bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
+__device__ inline Pair to_pair(float first, float second) {
+  Pair pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
 }
 
 // sums (16 x 8) += a (16 x 16) * b (16 x 8), spread over a warp.
@@ -66,10 +66,10 @@ __device__ inline void sync_cluster() {
 }
 
 // The same place in the shared memory of another block of the cluster.
-__device__ inline const float* in_block(const float* place, int block) {
-  return static_cast<const float*>(__cluster_map_shared_rank(place, block));
+__device__ inline const float4* in_block(const float4* place, int block) {
+  return static_cast<const float4*>(__cluster_map_shared_rank(place, block));
 }
 #else  // Every block is alone.
 __device__ inline void sync_cluster() { __syncthreads(); }
-__device__ inline const float* in_block(const float* place, int) { return place; }
+__device__ inline const float4* in_block(const float4* place, int) { return place; }
 #endif

@@ -6,6 +6,8 @@ import numpy as np
 BLOCK = 32
 """Values along K that share a scale."""
 PATCH_ROWS, PATCH_BLOCKS = 16, 4
+PLACES = [(6, 7, 8, 15), (3, 4, 5, 12), (0, 1, 2, 9), (13, 14, 10, 11)]
+"""For each byte of a pre-tiled MXFP4 word, where its first code's bits go. Its second's go 16 higher."""
 
 _BYTES = np.arange(256, dtype=np.uint8)
 _E8M0 = _BYTES.view(ml_dtypes.float8_e8m0fnu).astype(np.float32)
@@ -25,7 +27,17 @@ def make_codes(shape: tuple[int, int], rng: np.random.Generator, FORMAT: str) ->
     return codes
 
 
-def tile(codes: np.ndarray, scales: np.ndarray) -> np.ndarray:
+def shuffle(codes: np.ndarray) -> np.ndarray:
+    """MXFP4 codes, with the bits of every four bytes in the order that is quickest to decode."""
+    bits = np.unpackbits(_BYTES[:, None], axis=1, bitorder="little")
+    words = np.zeros((len(codes), codes.shape[1] // 4), np.uint32)
+    for byte, places in enumerate(np.array(PLACES)):
+        moved = bits @ (1 << np.concatenate([places, places + 16]))
+        words |= moved.astype(np.uint32)[codes[:, byte::4]]
+    return words.view(np.uint8)
+
+
+def tile(codes: np.ndarray, scales: np.ndarray, FORMAT: str) -> np.ndarray:
     """Patches of 16 rows by 128 values: their codes, then their scales. Zeros fill the edges."""
     rows, blocks = scales.shape
     down, across = -(-rows // PATCH_ROWS), -(-blocks // PATCH_BLOCKS)
@@ -35,17 +47,19 @@ def tile(codes: np.ndarray, scales: np.ndarray) -> np.ndarray:
         padded = np.pad(matrix, [(0, -rows % PATCH_ROWS), (0, -blocks % PATCH_BLOCKS * block_bytes)])
         return padded.reshape(down, PATCH_ROWS, across, -1).swapaxes(1, 2).reshape(down, across, -1)
 
-    return np.concatenate([patches(codes), patches(scales)], axis=2)
+    return np.concatenate([patches(shuffle(codes) if FORMAT == "mxfp4" else codes), patches(scales)], axis=2)
 
 
 def decode(codes: np.ndarray, scales: np.ndarray, FORMAT: str) -> np.ndarray:
     """The weights in BF16. That is exact, but for scales that take a value out of its range."""
-    weights = np.empty((*scales.shape, BLOCK), ml_dtypes.bfloat16)
     with np.errstate(over="ignore"):
-        for rows in (slice(top, top + _BAND) for top in range(0, len(codes), _BAND)):
-            values = _VALUES_OF_BYTE[FORMAT].take(codes[rows], axis=0).reshape(weights[rows].shape)
-            weights[rows] = values * _E8M0[scales[rows], None]
-    return weights.reshape(len(codes), -1)
+        table = np.multiply.outer(_E8M0, _VALUES_OF_BYTE[FORMAT]).astype(ml_dtypes.bfloat16)
+    words = table.view(np.uint16 if FORMAT == "mxfp8" else np.uint32).ravel()  # By scale, then by byte.
+    blocks = codes.reshape(*scales.shape, -1)
+    weights = np.empty(blocks.shape, words.dtype)
+    for rows in (slice(top, top + _BAND) for top in range(0, len(codes), _BAND)):
+        weights[rows] = words.take(scales[rows, :, None].astype(np.uint16) << 8 | blocks[rows])
+    return weights.view(ml_dtypes.bfloat16).reshape(len(codes), -1)
 
 
 def mx_matmul(a: np.ndarray, codes: np.ndarray, scales: np.ndarray, FORMAT: str) -> dict[str, np.ndarray]:

@@ -33,8 +33,8 @@ default: {TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 4, GROUP_M: 1
           PRETILED: false}
 
 workloads:  # The two layers of a large model's feed-forward block.
-  - {M: [16, 1, 256, 4096], N: 14336, K: 4096, FORMAT: [mxfp8, mxfp4]}
-  - {M: [16, 1], N: 4096, K: 14336, FORMAT: [mxfp8, mxfp4]}
+  - {M: [16, 1, 2048], N: 14336, K: 4096, FORMAT: [mxfp4, mxfp8]}
+  - {M: [16, 1], N: 4096, K: 14336, FORMAT: [mxfp4, mxfp8]}
 shape_order: [M, N, K]
 defines:
   FORMAT: FORMAT

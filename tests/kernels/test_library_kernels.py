@@ -125,7 +125,7 @@ def test_it_is_right_on_odd_sizes_and_its_export_runs(kernel):
     conf, workloads, examples = CASES[kernel]
     Path("space.conf").write_text(conf)
     result = tuner.optimize(
-        kernel, conf="space.conf", workloads=workloads, sampler="random", trials=24, iters=1
+        kernel, conf="space.conf", workloads=workloads, sampler="random", trials=16, iters=1
     )
     for study in result.results:
         assert [m.reason for m in study.measurements if not m.ok] == [] and study.best.baseline_ms

@@ -36,10 +36,11 @@ unsigned product(unsigned a, unsigned b) {
 }
 Pair multiply(Pair a, Pair b) { return product(a, b) | product(a >> 16, b >> 16) << 16; }
 #include "decode.cuh"
+using Format = FORMAT<PRETILED>;
 int main() {
   for (unsigned in[2]; std::fread(in, 4, 2, stdin);)
-    for (int pair = 0; pair < 16 / FORMAT::bits; ++pair) {
-      auto path = is_usual(in[1] | FORMAT::nan_marks(in[0])) ? decode<FORMAT, true> : decode<FORMAT, false>;
+    for (int pair = 0; pair < 16 / Format::bits; ++pair) {
+      auto path = is_usual(in[1] | Format::nan_marks(in[0])) ? decode<Format, true> : decode<Format, false>;
       Pair values = path(in[0], pair, in[1]);
       std::fwrite(&values, 4, 1, stdout);
     }
@@ -67,15 +68,19 @@ def one_code_a_row(format, width):
     return codes, scale.astype(np.uint8)[:, None]
 
 
-@pytest.mark.parametrize("format", FORMATS)
-def test_the_kernels_decoder(format):
-    command = ["c++", f"-I{FOLDER}", f"-DFORMAT={format}", "-xc++", "-", "-o", "decode"]
+@pytest.mark.parametrize(("format", "pretiled"), [("mxfp8", 0), ("mxfp4", 0), ("mxfp4", 1)])
+def test_the_kernels_decoder(format, pretiled):
+    macros = [f"-DFORMAT={format}", f"-DPRETILED={pretiled}"]
+    command = ["c++", f"-I{FOLDER}", *macros, "-xc++", "-", "-o", "decode"]
     subprocess.run(command, input=ON_THE_CPU, text=True, check=True)
     bits = FORMATS[format][0]
     codes, scales = one_code_a_row(format, 32 // bits)
     codes = np.vstack([codes, np.random.default_rng(0).integers(0, 2**bits, codes.shape, np.uint8)])
     scales = np.vstack([scales, scales])
-    words = np.hstack([packed(codes, format).view(np.uint32), scales])
+    stored = packed(codes, format)
+    if pretiled:
+        stored = runpy.run_path(FOLDER / "reference.py")["shuffle"](stored)
+    words = np.hstack([stored.view(np.uint32), scales])
     found = np.frombuffer(subprocess.check_output("./decode", input=words.tobytes()), ml_dtypes.bfloat16)
     np.testing.assert_array_equal(found.astype(np.float32), scaled(codes, scales, format).ravel())
 

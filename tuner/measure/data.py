@@ -131,7 +131,7 @@ class Data:
         except (TypeError, ValueError) as error:
             raise InputError(f"{self._where(array, 'range')}: {error}") from error
         if dtype.kind == "c":
-            return random.uniform(low, high, array.shape) + 1j * random.uniform(low, high, array.shape)
+            return random.uniform(low, high, (*array.shape, 2)).view(np.complex128)[..., 0]
         return (
             random.random(array.shape, np.float64 if dtype.itemsize == 8 else np.float32) * (high - low) + low
         )
