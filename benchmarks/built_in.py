@@ -1,6 +1,8 @@
-"""Tunes a built-in kernel from nothing, against its library, and writes its recording. Needs a GPU.
+"""Tunes a built-in kernel against its library, and writes its recording. Needs a GPU.
 
-python -m benchmarks.built_in histogram|batched_gemm|mx_matmul [NEW.db]
+python -m benchmarks.built_in histogram|batched_gemm|mx_matmul [DATABASE]
+
+With a database, a run that was interrupted goes on. It then has no figure for its time.
 """
 
 import sys
@@ -22,7 +24,7 @@ from tuner.study.stored import select_studies
 
 FLAGS = {
     "histogram": ["--l2=cold", "--trials=32"],
-    "batched_gemm": [],
+    "batched_gemm": ["--l2=cold"],
     "mx_matmul": ["--l2=cold", "--trials=64"],
 }
 
@@ -57,8 +59,7 @@ def figures(studies: Sequence[StudyResult]) -> dict[str, Any]:
 
 
 def main(name: str, storage: str | None = None) -> None:
-    if storage and Path(storage).exists():
-        sys.exit(f"{storage} exists, and the time of a resumed run would mislead")
+    resumed = storage and Path(storage).exists()
     with tempfile.TemporaryDirectory() as scratch:
         storage = storage or f"{scratch}/tuner.db"
         places = ["--storage", storage, "--cache-dir", f"{scratch}/cache", "--export", f"{scratch}/table"]
@@ -66,7 +67,7 @@ def main(name: str, storage: str | None = None) -> None:
         studies = [StudyResult.load(stored) for stored in select_studies(storage, None)]
     write_recording(load_kernel(name), studies, shipped.RECORDINGS)
     command = " ".join(["tuner optimize", name, *FLAGS[name], "--export table"])
-    save(name, {"command": command, "seconds": round(seconds, 1), **figures(studies)})
+    save(name, {"command": command, "seconds": None if resumed else round(seconds, 1), **figures(studies)})
 
 
 if __name__ == "__main__":
