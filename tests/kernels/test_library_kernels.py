@@ -70,6 +70,13 @@ CASES = {
         [["3", "1001", "96"], ["16", "512", "1024"]],
     ),
 }
+RECORDED = [path for name in CASES for path in shipped.RECORDINGS.glob(f"{name}_*.json")]
+
+
+@pytest.mark.no_driver
+def test_the_histogram_replays_its_recording():
+    ran = cli("optimize", "histogram", "--shape", "CHANNELS=3,DATA=skewed", "--trials=3", "--json")
+    assert ran.json["replayed"] and ran.json["results"][0]["counts"] == {"ok": 3}
 
 
 def test_kernels_lists_everything_that_is_built_in():
@@ -90,10 +97,9 @@ def test_it_compiles(kernel, arch):
     assert ran.json["counts"] == {"ok": 1}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_the_recording_is_of_todays_kernel_and_has_every_workload(name):
-    kernel = load_kernel(name)
-    (path,) = shipped.RECORDINGS.glob(f"{name}_*.json")
+@pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
+def test_a_recording_is_of_todays_kernel_and_has_every_workload(path):
+    kernel = load_kernel(name := path.stem.rpartition("_")[0])
     about = json.loads(path.read_text())
     assert about["identity"] == kernel.identity(), f"python -m benchmarks.built_in {name}"
     assert about["workloads"] == [weighted.workload for weighted in resolve_workloads(kernel)]
