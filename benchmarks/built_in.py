@@ -1,12 +1,15 @@
-"""Tunes a built-in kernel from nothing, against its library, and writes its recording. Needs a GPU.
+"""Tunes a built-in kernel against its library, and writes its recording. Needs a GPU.
 
-python -m benchmarks.built_in histogram|batched_gemm|mx_matmul
+python -m benchmarks.built_in histogram|batched_gemm|mx_matmul [DATABASE]
+
+With a database, a run that was interrupted goes on. It then has no figure for its time.
 """
 
 import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
@@ -21,7 +24,7 @@ from tuner.study.stored import select_studies
 
 FLAGS = {
     "histogram": ["--l2=cold", "--trials=32"],
-    "batched_gemm": [],
+    "batched_gemm": ["--l2=cold"],
     "mx_matmul": ["--l2=cold", "--trials=64"],
 }
 
@@ -55,18 +58,19 @@ def figures(studies: Sequence[StudyResult]) -> dict[str, Any]:
     }
 
 
-def main(name: str) -> None:
+def main(name: str, storage: str | None = None) -> None:
+    resumed = storage and Path(storage).exists()
     with tempfile.TemporaryDirectory() as scratch:
-        storage = f"{scratch}/tuner.db"
+        storage = storage or f"{scratch}/tuner.db"
         places = ["--storage", storage, "--cache-dir", f"{scratch}/cache", "--export", f"{scratch}/table"]
         seconds, _ = timed("-m", "tuner", "optimize", name, *FLAGS[name], *places)
         studies = [StudyResult.load(stored) for stored in select_studies(storage, None)]
     write_recording(load_kernel(name), studies, shipped.RECORDINGS)
     command = " ".join(["tuner optimize", name, *FLAGS[name], "--export table"])
-    save(name, {"command": command, "seconds": round(seconds, 1), **figures(studies)})
+    save(name, {"command": command, "seconds": None if resumed else round(seconds, 1), **figures(studies)})
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or sys.argv[1] not in FLAGS:
+    if len(sys.argv) not in (2, 3) or sys.argv[1] not in FLAGS:
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(*sys.argv[1:])
