@@ -16,7 +16,9 @@ CONF = Path(__file__).with_name("grid_space.conf")
 
 def _grid_s(storage: Path, *flags: object) -> float:
     """The whole process, so until the last row is written."""
-    return timed("-m", "tuner", "optimize", "--sampler=grid", "--storage", storage, *flags)[0]
+    seconds, _ = timed("-m", "tuner", "optimize", "--sampler=grid", "--storage", storage, *flags)
+    print(f"{storage.stem}: {seconds:.1f} s", flush=True)
+    return seconds
 
 
 def _measuring_s(storage: Path) -> float:
@@ -29,6 +31,7 @@ def rates(folder: Path, conf: Path = CONF) -> dict[str, Any]:
     compile_s, out = timed(
         "-m", "tuner", "compile", "--conf", conf, "--cache-dir", folder / "alone", "--json"
     )
+    print(f"compile alone: {compile_s:.1f} s", flush=True)
     cold, warm, table = folder / "cold.db", folder / "warm.db", folder / "table.csv"
     cold_s, warm_s = (_grid_s(path, "--conf", conf, "--cache-dir", folder / "cache") for path in (cold, warm))
     table.write_text(timed("-m", "tuner", "trials", "--format=csv", "--storage", cold)[1])

@@ -1,6 +1,6 @@
 """Tunes the matmul's wide space from nothing, and times the winners beside cuBLAS, cuBLASLt and Triton.
 
-    python -m benchmarks.matmul [--workloads FILE.csv] [--name NAME] [--only shapes|grid] [--keep FOLDER]
+    python -m benchmarks.matmul [--help]
 
 Needs a GPU, and PyTorch for Triton. `benchmarks.matmul_page` puts the figures into the docs.
 """
@@ -16,13 +16,17 @@ from typing import Any
 from benchmarks import grid
 from benchmarks.common import RESULTS, save, timed
 from benchmarks.peer_cublaslt import CANDIDATES
+from benchmarks.record import write_recording
 from benchmarks.ring import Ring, in_turn
+from tuner import shipped
 from tuner.measure.machine import Machine
 from tuner.measure.measurement import Failure
 from tuner.options import Options
 from tuner.problem.functions import NamedFunction
 from tuner.problem.kernel import load_kernel
 from tuner.problem.problem import Problem
+from tuner.results import StudyResult
+from tuner.study.stored import select_studies
 
 HERE = Path(__file__).parent
 CUBLASLT, TRITON = (
@@ -83,12 +87,20 @@ def shapes(workloads: Path, folder: Path) -> dict[str, Any]:
     }
 
 
+def ship(storage: Path) -> None:
+    studies = [StudyResult.load(stored) for stored in select_studies(str(storage), None)]
+    write_recording(load_kernel("matmul"), studies, shipped.RECORDINGS)
+    folder = shipped.ROOT / "studies/winners/matmul"
+    timed("-m", "tuner", "export", "matmul", "--format=csv", "-o", folder, "--storage", storage)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, default=HERE / "matmul_shapes.csv")
     parser.add_argument("--name", default="matmul", help="of the file in results/")
     parser.add_argument("--only", choices=["shapes", "grid"], help="the other part's figures are kept")
     parser.add_argument("--keep", type=Path, help="a new folder for the database and the builds")
+    parser.add_argument("--ship", action="store_true", help="write the recording and winners in studies/")
     asked = parser.parse_args()
     path = RESULTS / f"{asked.name}.json"
     figures = json.loads(path.read_text()) if asked.only and path.exists() else {}
@@ -96,10 +108,12 @@ def main() -> None:
         if asked.only != "grid":
             if asked.keep:
                 asked.keep.mkdir()
-            figures |= shapes(asked.workloads, asked.keep or Path(scratch))
+            figures |= shapes(asked.workloads, folder := asked.keep or Path(scratch))
+            save(asked.name, figures)
+            if asked.ship:
+                ship(folder / "tuner.db")
         if asked.only != "shapes":
-            figures["grid"] = grid.rates(Path(scratch) / "grid")
-    save(asked.name, figures)
+            save(asked.name, figures | {"grid": grid.rates(Path(scratch) / "grid")})
 
 
 if __name__ == "__main__":

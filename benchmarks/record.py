@@ -3,7 +3,7 @@
     python -m benchmarks.record [FOLDER]
 
 Run it again whenever the matmul's source, spec or reference changes; a test notices if it is due.
-`benchmarks.built_in` writes the other kernels' recordings.
+`benchmarks.matmul --ship` writes that of the wide space, and `benchmarks.built_in` the other kernels'.
 """
 
 import json
@@ -19,6 +19,7 @@ from tuner.measure.recordings import with_workload
 from tuner.measure.replay import RECORDING_FORMAT
 from tuner.measure.table import write_csv
 from tuner.problem.kernel import Kernel, load_kernel
+from tuner.problem.values import names_in
 from tuner.results import StudyResult
 
 
@@ -32,9 +33,9 @@ def write_recording(kernel: Kernel, studies: Sequence[StudyResult], folder: Path
             with_workload(m, study.workload if several else {}), time_ms=m.time_ms and round(m.time_ms, 6)
         )
         for study in studies
-        for m in sorted(study.measurements, key=lambda m: tuple(m.params.values()))
+        for m in sorted(study.measurements, key=lambda m: [*m.params.items()])
     ]
-    (folder / f"{stem}.csv").write_text(write_csv(rows, list(rows[0].params), replayed=False))
+    (folder / f"{stem}.csv").write_text(write_csv(rows, names_in(row.params for row in rows), replayed=False))
     provenance = {
         "format": RECORDING_FORMAT,
         "kernel": about["kernel"],

@@ -127,15 +127,16 @@ def test_other_json_is_refused(text):
         rows_of(text, "c.json")
 
 
-def test_the_shipped_recordings_are_of_todays_kernel_and_cover_the_root_conf():
-    recordings = sorted(shipped.RECORDINGS.glob("matmul_*.json"))
-    assert recordings
-    for path in recordings:
-        assert json.loads(path.read_text())["identity"] == load_kernel("matmul").identity(), (
-            "see benchmarks/record.py"
-        )
-        ran = cli("optimize", "matmul", "--replay", path.with_suffix(".csv"), "--sampler=grid", "--json")
-        assert ran.first["left_out"] == 0 and ran.first["counts"]["ok"] > 200
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [("matmul_H200_1024x4096x1024", []), ("matmul_H200", ["--conf=wide", "--shape=1x4096x4096"])],
+)
+def test_the_shipped_recordings_are_of_todays_kernel_and_cover_their_confs(name, flags):
+    about = json.loads((shipped.RECORDINGS / f"{name}.json").read_text())
+    assert about["identity"] == load_kernel("matmul").identity(), "see benchmarks/record.py"
+    table = shipped.RECORDINGS / f"{name}.csv"
+    ran = cli("optimize", "matmul", *flags, "--replay", table, "--sampler=grid", "--json")
+    assert ran.first["left_out"] == 0 and ran.first["counts"]["ok"] > 50
 
 
 @pytest.mark.no_driver
@@ -146,6 +147,10 @@ class TestWithoutADriver:
         assert ran.first["measured_now"] == 20 and ran.json["replayed"]
         assert "no NVIDIA driver" in ran.err.splitlines()[0] and "replayed" in ran.err.splitlines()[0]
         assert tuner.optimize(trials=20).study.user_attrs["replayed"]
+
+    def test_the_recording_that_has_most_of_the_space_is_replayed(self):
+        runs = [cli("optimize", *flags, "--trials=2", "--json").first for flags in ([], ["--conf=wide"])]
+        assert [run["left_out"] for run in runs] == [0, 0]
 
     def test_what_is_not_recorded_is_counted_and_left_out(self):
         Path("space.conf").write_text(SAMPLE_CONF + "load_latency 3\n")

@@ -95,22 +95,24 @@ def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
     of_kernel = {path: about for path, about in recordings.items() if about["identity"] == identity}
     if not of_kernel:
         raise MachineError(f"{NO_DRIVER}, and this kernel has no recording; {fix}")
-    for path, about in of_kernel.items():
-        if workload in workloads_of(about):
-            hardware = Hardware(**about["device"])
-            origin = f"the recording {path.stem}"
-            device = _within(
-                Problem(kernel, workload, hardware),
-                path.with_suffix(".csv"),
-                hardware,
-                about["toolchain"],
-                origin,
-            )
-            if not device.subject.space.size:
-                raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
-            return device
-    known = list_workloads([*of_kernel.values()])
-    raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
+    fitting = {
+        path.with_suffix(".csv"): Problem(kernel, workload, Hardware(**about["device"]))
+        for path, about in of_kernel.items()
+        if workload in workloads_of(about)
+    }
+    if not fitting:
+        known = list_workloads([*of_kernel.values()])
+        raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
+    path = max(fitting, key=lambda path: _covered(fitting[path], path))
+    about, origin = of_kernel[path.with_suffix(".json")], f"the recording {path.stem}"
+    device = _within(fitting[path], path, Hardware(**about["device"]), about["toolchain"], origin)
+    if not device.subject.space.size:
+        raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
+    return device
+
+
+def _covered(problem: Problem, path: Path) -> int:
+    return len(problem.space.members(row.params for row in rows_of(problem.variables, read_table(path))))
 
 
 def _within(problem: Problem, path: Path, hardware: Hardware, toolchain: str, origin: str) -> ReplayDevice:
