@@ -265,7 +265,7 @@ function across(study) {
       (loss === null ? "No configuration is valid in every study. " :
         `The top row is the best single one: it loses ${(100 * loss).toFixed(1)}% on (geometric) average. `) +
       `A row is ${parameters.join(", ")}${rows.flat().includes(null) ? ", as far as it has them" : ""}.`,
-    width: 300 + 115 * labels.length,
+    width: 300 + 130 * labels.length,
     data: [{
       type: "heatmap",
       z: each((cell) => (isRatio(cell) ? Math.log2(cell) : null)),
