@@ -1,6 +1,7 @@
 """GPSampler in studies that the tuner knows nothing of."""
 
 import pickle
+from statistics import median
 
 import optuna
 import pytest
@@ -53,6 +54,9 @@ def test_numbers_groups_and_maximizing_values_of_any_sign(offset):
         depth, rate = trial.suggest_int("depth", 1, 30), trial.suggest_float("rate", 0.0, 1.0)
         return offset - 10 - abs(depth - 21) - 10 * abs(rate - 0.3) - abs(rows * columns - 256) / 50
 
-    study = optuna.create_study(direction="maximize", sampler=tuner.GPSampler(seed=0))
-    study.optimize(score, n_trials=50)
-    assert study.best_value > offset - 11.5
+    def best(seed):
+        study = optuna.create_study(direction="maximize", sampler=tuner.GPSampler(seed=seed))
+        study.optimize(score, n_trials=50)
+        return study.best_value
+
+    assert median(map(best, range(3))) > offset - 11.5  # Random search reaches that in one run of five.
