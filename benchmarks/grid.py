@@ -4,12 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-import optuna
-
 from benchmarks.common import timed
 from tuner.build.pool import available_cores
-from tuner.study.database import Database
-from tuner.study.stored import current_studies
+from tuner.study.stored import StoredStudy, Trial, select_studies
 
 CONF = Path(__file__).with_name("grid_space.conf")
 
@@ -21,9 +18,13 @@ def _grid_s(storage: Path, *flags: object) -> float:
     return seconds
 
 
-def _measuring_s(storage: Path) -> float:
-    study = optuna.load_study(study_name=None, storage=f"sqlite:///{storage}")
-    return sum(trial.duration.total_seconds() for trial in study.trials if trial.duration)
+def _study_in(storage: Path) -> StoredStudy:
+    (study,) = select_studies(str(storage), None)
+    return study
+
+
+def _measuring_s(trials: list[Trial]) -> float:
+    return sum((trial.finished - trial.started).total_seconds() for trial in trials)
 
 
 def rates(folder: Path, conf: Path = CONF) -> dict[str, Any]:
@@ -35,16 +36,15 @@ def rates(folder: Path, conf: Path = CONF) -> dict[str, Any]:
     cold, warm, table = folder / "cold.db", folder / "warm.db", folder / "table.csv"
     cold_s, warm_s = (_grid_s(path, "--conf", conf, "--cache-dir", folder / "cache") for path in (cold, warm))
     table.write_text(timed("-m", "tuner", "trials", "--format=csv", "--storage", cold)[1])
-    (study,) = current_studies(Database(str(cold)))
-    measurements = [trial.measurement for trial in study.trials()]
-    count, building_s = len(measurements), sum(m.compile_ms or 0 for m in measurements) / 1e3
+    trials = (study := _study_in(cold)).trials()
+    count, building_s = len(trials), sum(trial.measurement.compile_ms or 0 for trial in trials) / 1e3
     seconds = {
         "compile_alone": compile_s,
         "cold": cold_s,
         "cold_compilers_busy": building_s / available_cores(),
-        "cold_gpu_busy": _measuring_s(cold),
+        "cold_gpu_busy": _measuring_s(trials),
         "warm": warm_s,
-        "warm_gpu_busy": _measuring_s(warm),
+        "warm_gpu_busy": _measuring_s(_study_in(warm).trials()),
         "database_alone": _grid_s(folder / "replay.db", "--replay", table),
     }
     return {

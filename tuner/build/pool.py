@@ -23,8 +23,6 @@ COMPILE_LIMIT_S = 300
 COMPILER = "tuner.build.compilers:Compiler"
 CACHE_FORMAT = 1  # Raise it when the compilers' options or Build's fields change.
 
-__all__ = ["COMPILER", "BuildPool", "available_cores", "compile_in", "finished"]
-
 _ARCH_FLAG = re.compile(
     r"--?(?:arch|gpu-architecture|gencode|generate-code)[= ].*?(?:sm|compute)_(\d+)([af]?).*"
 )

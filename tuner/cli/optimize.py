@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from tuner.cli import flags
 from tuner.cli.console import print_json, progress_bar, show_time
-from tuner.errors import InputError, did_you_mean
+from tuner.errors import InputError
 
 if TYPE_CHECKING:
     from tuner.job import Progress
@@ -140,10 +140,9 @@ def _export_format(folder: Path | None, format: str | None) -> str:
         if format:
             raise InputError("--export-format needs --export DIR")
         return ""
-    from tuner.export.write import FORMATS
+    from tuner.export.write import check_format
 
-    if (format := (format or "json").lower()) not in FORMATS:
-        raise InputError(f"unknown format '{format}'{did_you_mean(format, FORMATS)}")
+    check_format(format := (format or "json").lower())
     if any(path.exists() and not path.is_dir() for path in [folder, *folder.parents]):
         raise InputError(f"--export {folder}: a file is in the way of that folder")
     return format

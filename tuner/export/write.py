@@ -21,6 +21,11 @@ FORMATS = ("json", "csv", "cpp", "python")
 _TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed")
 
 
+def check_format(format: str) -> None:
+    if format not in FORMATS:
+        raise InputError(f"unknown format '{format}'{did_you_mean(format, FORMATS)}")
+
+
 def export(
     studies: Sequence[StoredStudy],
     kernel: Kernel | None,
@@ -30,8 +35,7 @@ def export(
     cache_dir: Path | None = None,
 ) -> dict[str, Any]:
     """Returns the manifest. Without `kernel`, the spec is the one that the newest study was run with."""
-    if format not in FORMATS:
-        raise InputError(f"unknown format '{format}'{did_you_mean(format, FORMATS)}")
+    check_format(format)
     is_code = format in ("cpp", "python")
     chosen = studies_to_export(studies, kernel)
     if not kernel and (kernel := _kernel_of(chosen[-1])):

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tuner import shipped
+from tuner.background import finished
 from tuner.build.binary import Build
-from tuner.build.pool import finished
 from tuner.digest import digest
 from tuner.errors import InputError, MachineError
 from tuner.measure.device import Subject
@@ -79,7 +79,7 @@ def space_of(rows: Sequence[Measurement], path: Path) -> Space:
 def replay_kernel(path: Path, kernel: Kernel, workload: Workload) -> ReplayDevice:
     """The kernel's own legal set, as far as the table has it."""
     problem = Problem(kernel, workload, typical_hardware("sm_90"))
-    device = _within(problem, path, _UNKNOWN, "", f"{path.name}")
+    device = _within(problem, path, _rows_for(problem, path), _UNKNOWN, "", f"{path.name}")
     if not device.subject.space.size:
         raise InputError(f"{path} has none of the configurations of {kernel.conf or kernel.name}")
     return device
@@ -96,29 +96,33 @@ def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
     if not of_kernel:
         raise MachineError(f"{NO_DRIVER}, and this kernel has no recording; {fix}")
     fitting = {
-        path.with_suffix(".csv"): Problem(kernel, workload, Hardware(**about["device"]))
+        path: Problem(kernel, workload, Hardware(**about["device"]))
         for path, about in of_kernel.items()
         if workload in workloads_of(about)
     }
     if not fitting:
         known = list_workloads([*of_kernel.values()])
         raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
-    path = max(fitting, key=lambda path: _covered(fitting[path], path))
-    about, origin = of_kernel[path.with_suffix(".json")], f"the recording {path.stem}"
-    device = _within(fitting[path], path, Hardware(**about["device"]), about["toolchain"], origin)
+    rows = {path: _rows_for(problem, path.with_suffix(".csv")) for path, problem in fitting.items()}
+    path = max(fitting, key=lambda path: len(fitting[path].space.members(row.params for row in rows[path])))
+    hardware, toolchain = Hardware(**of_kernel[path]["device"]), of_kernel[path]["toolchain"]
+    table, origin = path.with_suffix(".csv"), f"the recording {path.stem}"
+    device = _within(fitting[path], table, rows[path], hardware, toolchain, origin)
     if not device.subject.space.size:
         raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
     return device
 
 
-def _covered(problem: Problem, path: Path) -> int:
-    return len(problem.space.members(row.params for row in rows_of(problem.variables, read_table(path))))
-
-
-def _within(problem: Problem, path: Path, hardware: Hardware, toolchain: str, origin: str) -> ReplayDevice:
-    kernel, whole = problem.kernel, problem.space
+def _rows_for(problem: Problem, path: Path) -> list[Measurement]:
     if not (rows := rows_of(problem.variables, read_table(path))):
         raise InputError(f"{path} has no row for {show_all(problem.workload)}")
+    return rows
+
+
+def _within(
+    problem: Problem, path: Path, rows: list[Measurement], hardware: Hardware, toolchain: str, origin: str
+) -> ReplayDevice:
+    kernel, whole = problem.kernel, problem.space
     spellings = {name.casefold(): name for name in kernel.parameters}
     found = names_in(row.params for row in rows)
     names = {

@@ -45,6 +45,11 @@ class Axis:
         """The values as Optuna sees them. It cannot store tuples, so a group's is text: `128x128x64`."""
         return [v[0] if len(v) == 1 or v[0] is None else "x".join(map(show, v)) for v in self.values]
 
+    @property
+    def offered(self) -> list[Value]:
+        """Lacking it is no choice: such a trial lacks it too, as is usual in Optuna."""
+        return [choice for choice in self.choices if choice is not None]
+
     @cached_property
     def absent(self) -> int | None:
         """The index of a configuration that lacks it."""
@@ -131,7 +136,7 @@ class Space:
         row, values = {}, dict[str, Any](self.context)
         for axis in sorted(self.axes, key=lambda axis: axis.when is not None):
             exists = not axis.when or axis.when(values)
-            choice = suggest(axis.name, [c for c in axis.choices if c is not None]) if exists else None
+            choice = suggest(axis.name, axis.offered) if exists else None
             row[axis.name] = axis.choices.index(choice)
             values.update(zip(axis.parameters, axis.values[row[axis.name]], strict=True))
         return tuple(row[axis.name] for axis in self.axes)

@@ -22,8 +22,7 @@ class SampledSearch(Search):
     def __init__(self, space: Space, seed: int, sampler: BaseSampler) -> None:
         super().__init__(space, seed)
         self._distributions: dict[str, BaseDistribution] = {
-            axis.name: CategoricalDistribution([c for c in axis.choices if c is not None])
-            for axis in space.axes
+            axis.name: CategoricalDistribution(axis.offered) for axis in space.axes
         }
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)

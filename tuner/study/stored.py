@@ -109,8 +109,7 @@ def select_studies(storage: str, name: str | None) -> list[StoredStudy]:
 
 
 def optuna_choices(axes: Sequence[Axis]) -> dict[str, list[Value]]:
-    """A parameter that a configuration lacks is no choice: its trial lacks it too, as is usual in Optuna."""
-    return {axis.name: [choice for choice in axis.choices if choice is not None] for axis in axes}
+    return {axis.name: axis.offered for axis in axes}
 
 
 def parameters_of(axes: Sequence[Axis]) -> tuple[set[str], set[str]]:
