@@ -67,9 +67,14 @@ def open_devices(
 
 
 def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequence[Device]:
-    for subject in (device.subject for device in devices):
+    subjects = [device.subject for device in devices]
+    for origin in dict.fromkeys(subject.replayed_from for subject in subjects):
+        log.warning("%snothing is compiled or timed: the times are replayed from %s", why, origin)
+    if left_out := sum(subject.left_out for subject in subjects):
+        total = left_out + sum(subject.space.size or 0 for subject in subjects)
+        over = f" over {len(subjects):,} workloads" * (len(subjects) > 1)
         log.warning(
-            "%snothing is compiled or timed: the times are replayed from %s", why, subject.replayed_from
+            "%s configurations%s are not recorded, and are left out", f"{left_out:,} of the {total:,}", over
         )
     policy, usual = options.policy, Policy()
     ignored = {

@@ -158,6 +158,12 @@ class TestWithoutADriver:
         assert (ran.first["counts"], ran.first["left_out"]) == ({"ok": 36}, 12)
         assert "12 of the 48 configurations are not recorded" in ran.err
 
+    def test_many_workloads_are_announced_once(self):
+        ran = cli("optimize", "histogram", "--trials=2", "--json")
+        left_out = sum(result["left_out"] for result in ran.json["results"])
+        assert len(ran.json["results"]) > 1 and ran.err.count("no NVIDIA driver") == 1
+        assert ran.err.count("are not recorded") == 1 and f"note: {left_out:,} of the " in ran.err
+
     @pytest.mark.parametrize(
         "words", [["--device=0"], ["--shape=8x8x8"], ["--conf=new.conf"], ["stencil"], ["edited"]]
     )

@@ -1,7 +1,6 @@
 """The device that answers from recorded measurements."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -23,8 +22,6 @@ from tuner.problem.kernel import Kernel
 from tuner.problem.problem import Problem
 from tuner.problem.space import MAX_VALUES, Axis, Space
 from tuner.problem.values import Configuration, Workload, in_order, names_in, show_all
-
-log = logging.getLogger(__name__)
 
 RECORDING_FORMAT = 1
 TABLE_KERNEL = "table"
@@ -143,10 +140,6 @@ def _within(
     ]
     space = Space(whole.axes, whole.constraints, whole.context, only=[row.params for row in rows])
     total = whole.size or whole.combinations
-    if space.size and (left_out := total - space.size):
-        log.warning(
-            "%s of the %s configurations are not recorded, and are left out", f"{left_out:,}", f"{total:,}"
-        )
     default = problem.default if any(row.params == problem.default for row in rows) else None
     subject = Subject(
         kernel.name, problem.workload, space, hardware, toolchain, _fingerprint(rows), default,
