@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from support import DOUBLING, SAMPLE_CONF, bowl, cli, finish, start, write_kernel, write_table
 
+from tuner.cli.console import show_time
 from tuner.cli.optimize import seconds
 
 
@@ -69,9 +70,16 @@ def test_the_json_has_the_fixed_keys_with_flat_typed_parameters():
     assert cli("trials", "--json").json[0].items() >= trial.items()
 
 
+def test_a_time_keeps_enough_digits_for_its_spread():
+    shown = [
+        show_time(*pair) for pair in [(0.01234, 0.00002), (1.4412, 0.0021), (14.412, 0.021), (250, 0.31)]
+    ]
+    assert shown == ["12.34 ± 0.02 µs", "1.441 ± 0.002 ms", "14.41 ± 0.02 ms", "250.0 ± 0.3 ms"]
+
+
 def test_progress_shows_the_best_so_far_and_the_time_left():
     ran = cli("optimize", "--replay", write_table(bowl, A=range(8), B=range(6)))
-    assert "48/48  best 1.00 ms (replayed), 0:00 left" in ran.err
+    assert "48/48  best 1.000 ms (replayed), 0:00 left" in ran.err
 
 
 def test_failures_are_grouped_by_cause():
