@@ -123,4 +123,7 @@ def optimize(
     ]
     if len(results) == 1:
         return Result(results)
-    return Result(results, best_for_all([[*job.current.values()] for job in running], weights))
+    single = best_for_all([[*job.current.values()] for job in running], weights)
+    if not single and all(result.best for result in results):
+        log.warning("there is no best single configuration: none has a valid time on every workload")
+    return Result(results, single)
