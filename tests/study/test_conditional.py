@@ -1,5 +1,6 @@
 """Parameters that exist only for one choice, and workload options, from the search to the database."""
 
+import json
 from pathlib import Path
 
 import optuna
@@ -26,6 +27,18 @@ def spec():
     source = Path("kernel.cu")
     source.write_text("".join(line for line in source.read_text().splitlines(True) if "mark_" not in line))
     return name
+
+
+def test_an_exported_table_spells_out_options_and_keeps_the_parameters_together(spec):
+    Path("each.conf").write_text("A 1 2\nB 2\nC 2\nrequire A == N\n")
+    ran = cli("optimize", spec, "--conf=each.conf", "--shape=N=1", "--shape=N=2,KIND=odd", "--export=json")
+    assert "there is no best single configuration" in ran.err
+    entries = json.loads(Path("json/table.json").read_text())["entries"]
+    assert [e["workload"] for e in entries] == [{"N": 1, "KIND": "plain"}, {"N": 2, "KIND": "odd"}]
+    assert cli("export", "-o", "csv", "--format=csv").status == 0
+    header, *rows = (line.split(",") for line in Path("csv/table.csv").read_text().splitlines())
+    assert header[:7] == ["arch", "N", "KIND", "A", "B", "C", "time_ms"]
+    assert [row[1:6] for row in rows] == [["1", "plain", "1", "2", ""], ["2", "odd", "2", "", "2"]]
 
 
 def test_they_are_tuned_resumed_listed_and_replayed(spec):

@@ -12,8 +12,9 @@ from tuner.errors import InputError, TunerError
 from tuner.export.variants import best_subset
 from tuner.measure.confirm import Winner
 from tuner.measure.measurement import Measurement
+from tuner.problem import hardware
 from tuner.problem.kernel import Kernel
-from tuner.problem.values import show_all
+from tuner.problem.values import Workload, show_all
 from tuner.results import StudyResult
 from tuner.study.stored import StoredStudy
 
@@ -37,6 +38,12 @@ class Entry:
     @property
     def weight(self) -> float:
         return self.study.attributes.get("weight", 1.0)
+
+    @property
+    def variables(self) -> Workload:
+        """The workload with all its options, such as types. Its name leaves out the default ones."""
+        context = self.study.attributes["space"]["context"]
+        return {name: value for name, value in context.items() if name not in hardware.VARIABLES}
 
     @property
     def constraints(self) -> list[str]:

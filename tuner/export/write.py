@@ -15,6 +15,8 @@ from tuner.export.rules import Rules
 from tuner.export.table import Entry, entries_of, studies_to_export
 from tuner.measure.table import cell_text
 from tuner.problem.kernel import Kernel, load_kernel
+from tuner.problem.values import names_in
+from tuner.results import StudyResult
 from tuner.study.stored import StoredStudy
 
 FORMATS = ("json", "csv", "cpp", "python")
@@ -48,7 +50,9 @@ def export(
             raise InputError(f"{format} needs the kernel's spec: tuner export SPEC --format {format}")
         files = (cpp_files if format == "cpp" else python_files)(Rules(kernel, entries, cache_dir))
     else:
-        files = {f"table.{format}": _json_table(entries) if format == "json" else _csv_table(entries)}
+        rows = [_row(entry) for entry in entries]
+        table = _json_table(rows, entries[0].study) if format == "json" else _csv_table(rows)
+        files = {f"table.{format}": table}
     document = manifest.manifest_of(format, kernel, entries, files, folder)
     _write(folder, files | {manifest.NAME: _json(document)})
     return document
@@ -67,27 +71,24 @@ def _json(value: Any) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
 
 
-def _json_table(entries: Sequence[Entry]) -> bytes:
-    keys = ("arch", "workload", "params", *_TABLE_KEYS)
-    about = {"tuner_export": manifest.FORMAT} | {
-        key: entries[0].study.attributes[key] for key in ("kernel", "replayed")
-    }
-    return _json(
-        about | {"entries": [{key: row[key] for key in keys} for row in map(Entry.to_json, entries)]}
-    )
+def _row(entry: Entry) -> dict[str, Any]:
+    whole = entry.to_json() | {"workload": entry.variables}
+    return {key: whole[key] for key in ("arch", "workload", "params", *_TABLE_KEYS)}
 
 
-def _csv_table(entries: Sequence[Entry]) -> bytes:
-    rows = [entry.to_json() for entry in entries]
-    rows = [
-        {"arch": r["arch"], **r["workload"], **r["params"], **{key: r[key] for key in _TABLE_KEYS}}
-        for r in rows
-    ]
-    columns = list(dict.fromkeys(name for row in rows for name in row))
+def _json_table(rows: Sequence[Mapping[str, Any]], study: StudyResult) -> bytes:
+    about = {"kernel": study.attributes["kernel"], "replayed": study.replayed}
+    return _json({"tuner_export": manifest.FORMAT, **about, "entries": rows})
+
+
+def _csv_table(rows: Sequence[Mapping[str, Any]]) -> bytes:
+    named = [(key, name) for key in ("workload", "params") for name in names_in(row[key] for row in rows)]
+    lines: list[list[Any]] = [["arch", *(name for _, name in named), *_TABLE_KEYS]]
+    for row in rows:
+        lines.append([row["arch"], *(row[key].get(name) for key, name in named), *map(row.get, _TABLE_KEYS)])
     text = io.StringIO()
-    lines: list[list[Any]] = [columns, *([row.get(name) for name in columns] for row in rows)]
     csv.writer(text, lineterminator="\n").writerows(
-        ["" if c is None else cell_text(c) for c in line] for line in lines
+        ["" if cell is None else cell_text(cell) for cell in line] for line in lines
     )
     return text.getvalue().encode()
 
