@@ -3,45 +3,48 @@
 python -m benchmarks.matmul_page
 """
 
-import json
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
-from benchmarks.common import RESULTS
 from benchmarks.matmul import RATIOS
+from benchmarks.page import DOCS, Results, fill, read
 
-PAGE = Path(__file__).parents[1] / "docs/matmul.md"
+PAGE = DOCS / "matmul.md"
 TITLES = ["cuBLAS", "cuBLAS, no overlap", "Best of cuBLASLt", "Triton", "cuBLAS, cold L2"]
 
 
 def shape_of(row: dict[str, Any]) -> str:
     notes = [f"{name}ᵀ" for name in "AB" if row.get(f"TRANSPOSE_{name}")]
-    notes += ["BF16"] * (row.get("INPUT") == "bfloat16") + ["FP16 out"] * (row.get("OUTPUT") == "float16")
+    notes += ["BF16"] * (row.get("INPUT") == "bfloat16") + ["16-bit C"] * (
+        row.get("OUTPUT", "float32") != "float32"
+    )
     return " ".join([f"{row['M']}×{row['N']}×{row['K']}", *notes])
 
 
 def winner_of(params: dict[str, Any]) -> str:
     sizes = [str(value) for name, value in params.items() if name.startswith(("TILE_BLOCK_", "HOPPER_"))]
     split = f", split {params['SPLIT_K']}" if params.get("SPLIT_K", 1) > 1 else ""
-    return f"{params['KERNEL']} {'×'.join(sizes)}".strip() + split
+    notes = ", atomic split" * params.get("ATOMIC_SPLIT", False) + ", no TMA" * (
+        not params.get("TMA_LOAD", True)
+    )
+    return f"{params['KERNEL']} {'×'.join(sizes)}".strip() + split + notes
 
 
-def table(results: dict[str, Any]) -> Iterator[list[str]]:
+def table(name: str) -> Iterator[list[str]]:
+    results = read(name)
     yield ["M×N×K", "Winner", "µs", *TITLES]
     yield ["---", "---", *["--:"] * (1 + len(TITLES))]
     for row in results["shapes"]:
         ratios = [f"{row[peer] / row[own]:.2f}" for peer, own in RATIOS.values()]
         yield [shape_of(row), winner_of(row["params"]), f"{row['tuner_us']:,.1f}", *ratios]
-    means = [f"**{results['geometric_mean'][name]:.3f}**" for name in RATIOS]
+    means = [f"**{results['geometric_mean'][ratio]:.3f}**" for ratio in RATIOS]
     yield ["**Geometric mean**", f"tuned in {results['tuning_s']:.0f} s", "", *means]
 
 
-def plot(results: dict[str, Any]) -> None:
+def plot(results: Results) -> None:
     rcParams["svg.fonttype"], rcParams["svg.hashsalt"] = "none", "matmul"
     figure, rows = Figure(figsize=(7.5, 4.8), layout="constrained"), results["shapes"][::-1]
     axes, names = figure.subplots(), [shape_of(row) for row in rows]
@@ -56,16 +59,6 @@ def plot(results: dict[str, Any]) -> None:
     figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})
 
 
-def main() -> None:
-    text = PAGE.read_text("utf-8")
-    for name, old in re.findall(r"<!-- results/(\w+)\.json -->(\n(?:\|.*\n)*)", text):
-        results, mark = json.loads((RESULTS / f"{name}.json").read_text()), f"<!-- results/{name}.json -->"
-        lines = "".join(f"| {' | '.join(cells)} |\n" for cells in table(results))
-        text = text.replace(mark + old, f"{mark}\n{lines}")
-        if name == "matmul":
-            plot(results)
-    PAGE.write_text(text, "utf-8")
-
-
 if __name__ == "__main__":
-    main()
+    fill(PAGE, table)
+    plot(read("matmul"))

@@ -70,12 +70,15 @@ CASES = {
         [["3", "1001", "96"], ["16", "512", "1024"]],
     ),
 }
-RECORDED = [path for name in CASES for path in shipped.RECORDINGS.glob(f"{name}_*.json")]
 
 
 @pytest.mark.no_driver
-def test_the_histogram_replays_its_recording():
-    ran = cli("optimize", "histogram", "--shape", "CHANNELS=3,DATA=skewed", "--trials=3", "--json")
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [("histogram", "CHANNELS=3,DATA=skewed"), ("batched_gemm", "N=17,DTYPE=complex64"), ("mx_matmul", "M=1")],
+)
+def test_it_replays_its_recording(kernel, shape):
+    ran = cli("optimize", kernel, "--shape", shape, "--trials=3", "--json")
     assert ran.json["replayed"] and ran.json["results"][0]["counts"] == {"ok": 3}
 
 
@@ -97,10 +100,10 @@ def test_it_compiles(kernel, arch):
     assert ran.json["counts"] == {"ok": 1}
 
 
-@pytest.mark.parametrize("path", RECORDED, ids=lambda path: path.stem)
-def test_a_recording_is_of_todays_kernel_and_has_every_workload(path):
-    kernel = load_kernel(name := path.stem.rpartition("_")[0])
-    about = json.loads(path.read_text())
+@pytest.mark.parametrize("name", CASES)
+def test_its_recording_is_of_todays_kernel_and_has_every_workload(name):
+    kernel = load_kernel(name)
+    (about,) = (json.loads(path.read_text()) for path in shipped.RECORDINGS.glob(f"{name}_*.json"))
     assert about["identity"] == kernel.identity(), f"python -m benchmarks.built_in {name}"
     assert about["workloads"] == [weighted.workload for weighted in resolve_workloads(kernel)]
 
