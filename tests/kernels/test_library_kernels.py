@@ -80,6 +80,7 @@ CASES = {
 def test_it_replays_its_recording(kernel, shape):
     ran = cli("optimize", kernel, "--shape", shape, "--trials=3", "--json")
     assert ran.json["replayed"] and ran.json["results"][0]["counts"] == {"ok": 3}
+    assert "cold L2" in cli("best").out
 
 
 def test_kernels_lists_everything_that_is_built_in():

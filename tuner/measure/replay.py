@@ -76,7 +76,7 @@ def space_of(rows: Sequence[Measurement], path: Path) -> Space:
 def replay_kernel(path: Path, kernel: Kernel, workload: Workload) -> ReplayDevice:
     """The kernel's own legal set, as far as the table has it."""
     problem = Problem(kernel, workload, typical_hardware("sm_90"))
-    device = _within(problem, path, _rows_for(problem, path), _UNKNOWN, "", f"{path.name}")
+    device = _within(problem, path, _rows_for(problem, path), path.name)
     if not device.subject.space.size:
         raise InputError(f"{path} has none of the configurations of {kernel.conf or kernel.name}")
     return device
@@ -102,9 +102,16 @@ def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
         raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
     rows = {path: _rows_for(problem, path.with_suffix(".csv")) for path, problem in fitting.items()}
     path = max(fitting, key=lambda path: len(fitting[path].space.members(row.params for row in rows[path])))
-    hardware, toolchain = Hardware(**of_kernel[path]["device"]), of_kernel[path]["toolchain"]
-    table, origin = path.with_suffix(".csv"), f"the recording {path.stem}"
-    device = _within(fitting[path], table, rows[path], hardware, toolchain, origin)
+    about, table, origin = of_kernel[path], path.with_suffix(".csv"), f"the recording {path.stem}"
+    device = _within(
+        fitting[path],
+        table,
+        rows[path],
+        origin,
+        Hardware(**about["device"]),
+        about["toolchain"],
+        about["timing"],
+    )
     if not device.subject.space.size:
         raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
     return device
@@ -117,7 +124,13 @@ def _rows_for(problem: Problem, path: Path) -> list[Measurement]:
 
 
 def _within(
-    problem: Problem, path: Path, rows: list[Measurement], hardware: Hardware, toolchain: str, origin: str
+    problem: Problem,
+    path: Path,
+    rows: list[Measurement],
+    origin: str,
+    hardware: Hardware = _UNKNOWN,
+    toolchain: str = "",
+    timing: str = "",
 ) -> ReplayDevice:
     kernel, whole = problem.kernel, problem.space
     spellings = {name.casefold(): name for name in kernel.parameters}
@@ -141,8 +154,9 @@ def _within(
     space = Space(whole.axes, whole.constraints, whole.context, only=[row.params for row in rows])
     total = whole.size or whole.combinations
     default = problem.default if any(row.params == problem.default for row in rows) else None
+    fingerprint = _fingerprint(rows) | ({"timing": timing} if timing else {})
     subject = Subject(
-        kernel.name, problem.workload, space, hardware, toolchain, _fingerprint(rows), default,
+        kernel.name, problem.workload, space, hardware, toolchain, fingerprint, default,
         flops=problem.flops, bytes=problem.bytes, replayed_from=origin, left_out=total - (space.size or 0),
     )  # fmt: skip
     return ReplayDevice(subject, rows, problem)
