@@ -29,7 +29,8 @@ def search(conf: Path, seed: int, shape: str) -> dict[str, dict[str, Any]]:
 
 def main(conf: Path) -> None:
     # Without its rules of thumb, the wide space is far larger than a few seconds can build.
-    conf.write_text(re.sub(r"(?m)^skip .*", "", (shipped.ROOT / "kernels/matmul/wide.conf").read_text()))
+    wide = (shipped.ROOT / "kernels/matmul/wide.conf").read_text()
+    conf.write_text(re.sub(r"(?m)^(skip|atomic_split|tma_load) .*", "", wide))
     runs, kernel, times = [search(conf, *case) for case in enumerate(SHAPES)], load_kernel("matmul"), []
     with Machine(kernel, Options()) as machine:
         for results in runs:

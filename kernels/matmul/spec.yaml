@@ -8,7 +8,7 @@ groups:
   cluster: [CLUSTER_M, CLUSTER_N]
 only_for:
   KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE]
-  KERNEL == "hopper": [hopper_tile, CONSUMERS, STAGES, cluster, STORE_BUFFERS]
+  KERNEL == "hopper": [hopper_tile, CONSUMERS, STAGES, cluster, STORE_BUFFERS, ATOMIC_SPLIT, TMA_LOAD]
   KERNEL == "gemv": [GEMV_THREADS, GEMV_LANES, GEMV_UNROLL]
   KERNEL != "gemv": [GROUP_M, SPLIT_K]
   KERNEL != "tile": [OVERLAP]
@@ -32,6 +32,8 @@ limits:
   CLUSTER_M: [1, 2, 4]
   CLUSTER_N: [1, 2, 4]
   STORE_BUFFERS: {min: 0, max: 8}
+  ATOMIC_SPLIT: [false, true]
+  TMA_LOAD: [false, true]
   GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
   GEMV_LANES: [1, 2, 4, 8, 16, 32]
   GEMV_UNROLL: {min: 1, max: 32}
@@ -52,6 +54,8 @@ default:
   STAGES: 4
   cluster: [1, 1]
   STORE_BUFFERS: 0
+  ATOMIC_SPLIT: false
+  TMA_LOAD: true
   GEMV_THREADS: 256
   GEMV_LANES: 4
   GEMV_UNROLL: 8
@@ -69,34 +73,44 @@ formulas:
   A_ROW: M if TRANSPOSE_A else K
   B_ROW: K if TRANSPOSE_B else N
   OUTPUT_BYTES: 4 if OUTPUT == "float32" else 2
+  ALIGNED: A_ROW % 8 == 0 and B_ROW % 8 == 0  # The copy engine needs rows that start on 16 bytes.
   TILE_ROWS: ceil_div(M, TILE_BLOCK_M)
   TILE_COLUMNS: ceil_div(N, TILE_BLOCK_N)
   TILE_SLOTS: device.sm_count * OCCUPANCY
-  # The Hopper kernel's geometry, as hopper.cu has it.
+  # The Hopper kernel's geometry, as hopper_layout.cuh has it.
   WARPGROUPS: 1 if CONSUMERS == "single" else 2
   WARPGROUP_ROWS: HOPPER_M // 2 if CONSUMERS == "cooperative" else HOPPER_M
   CLUSTER_BLOCKS: CLUSTER_M * CLUSTER_N * SPLIT_K
   CLUSTER_TILES: ceil_div(M, HOPPER_M * CLUSTER_M) * ceil_div(N, HOPPER_N * CLUSTER_N)
-  HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS
+  # As many shares of K as fill the SMs, each of one step or more.
+  ATOMIC_SHARES: max(min(device.sm_count // (CLUSTER_TILES * CLUSTER_BLOCKS), K // 64), 1) if ATOMIC_SPLIT else 1
+  HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * ATOMIC_SHARES
   STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
   PANEL_BYTES: gcd(2 * HOPPER_N, 128)
   PIECE_ROW_BYTES: gcd(HOPPER_N * OUTPUT_BYTES, 128)
-  HOPPER_SHARED_BYTES: STAGES * (STAGE_BYTES + 16) + WARPGROUPS * STORE_BUFFERS * 64 * PIECE_ROW_BYTES
+  INBOXES: min(HOPPER_M // 16, 4 * WARPGROUPS) if SPLIT_K > 1 else 0
+  INBOX_BYTES: 512 * round_up(ceil_div(WARPGROUP_ROWS, 64) * HOPPER_N // 8, SPLIT_K)
+  HOPPER_SHARED_BYTES: >
+    STAGES * (STAGE_BYTES + 16) + WARPGROUPS * STORE_BUFFERS * 64 * PIECE_ROW_BYTES + INBOXES * (INBOX_BYTES + 8)
 
 # Only what a kernel needs in order to be right. What is merely slow is left to the conf files.
 constraints:
   # Tile: the shares of a split k are added atomically, and a resident A is one step deep.
   - KERNEL != "tile" or SPLIT_K == 1 or OUTPUT == "float32"
   - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
-  # Hopper: the copy engine needs rows that start on 16 bytes.
-  - KERNEL != "hopper" or (device.arch == 90 and A_ROW % 8 == 0 and B_ROW % 8 == 0 and N * OUTPUT_BYTES % 16 == 0)
+  # Hopper. A producer that loads by threads cannot give its registers away, or load for a cluster.
+  - KERNEL != "hopper" or device.arch == 90
+  - ALIGNED or not TMA_LOAD
+  - N * OUTPUT_BYTES % 16 == 0 or (STORE_BUFFERS == 0 and not ATOMIC_SPLIT)
+  - TMA_LOAD or (CLUSTER_M * CLUSTER_N == 1 and STORE_BUFFERS == 0 and not ATOMIC_SPLIT)
+  - TMA_LOAD or WARPGROUP_ROWS * HOPPER_N <= 128 * 128
   - WARPGROUP_ROWS <= 128 and WARPGROUP_ROWS * HOPPER_N <= 128 * 208
   - WARPGROUP_ROWS >= 64 or (CONSUMERS != "cooperative" and not TRANSPOSE_A and HOPPER_M + HOPPER_N >= 64)
   - HOPPER_M % (8 * CLUSTER_N) == 0 and (not TRANSPOSE_B or HOPPER_N % (8 * CLUSTER_M) == 0)
   - HOPPER_SHARED_BYTES <= device.max_shared_bytes
   - CLUSTER_BLOCKS <= 16
   - SPLIT_K == 1 or (CONSUMERS != "pingpong" and STORE_BUFFERS == 0 and SPLIT_K <= ceil_div(K, 64))
-  - SPLIT_K == 1 or 4 * max(HOPPER_M, 64) * HOPPER_N <= STAGES * STAGE_BYTES
+  - not ATOMIC_SPLIT or (OUTPUT == "float32" and SPLIT_K == 1)
   # GEMV.
   - KERNEL != "gemv" or (M <= 4 and B_ROW % 8 == 0 and (M == 1 or not TRANSPOSE_A))
   - TRANSPOSE_B or GEMV_THREADS * GEMV_LANES * M <= 48 * 1024
@@ -110,7 +124,7 @@ defines:
   TRANSPOSE_B: TRANSPOSE_B
   A_MULTIPLE: gcd(A_ROW, 8) if KERNEL == "tile" else 1
   B_MULTIPLE: gcd(B_ROW, 8) if KERNEL == "tile" else 1
-  C_MULTIPLE: gcd(N, 8) if KERNEL == "tile" else 1
+  C_MULTIPLE: gcd(N, 8 if KERNEL == "tile" else 2 if KERNEL == "hopper" else 1)
   ROWS: M if KERNEL == "gemv" else 0
 reuse: ["A_ROW % A_MULTIPLE == 0", "B_ROW % B_MULTIPLE == 0", "N % C_MULTIPLE == 0"]
 
@@ -150,12 +164,25 @@ alternatives:
     name: hopper
     flags: [-arch=sm_90a]
     launch:
-      arguments: [a_map, b_map, c_map, c, m, n, k]
-      grid: CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 else min(CLUSTER_TILES, device.sm_count // CLUSTER_BLOCKS))
-      block: 128 * (WARPGROUPS + 1)
-      cluster: CLUSTER_BLOCKS
-      shared_bytes: HOPPER_SHARED_BYTES
-      overlap: OVERLAP
+      - when: ATOMIC_SPLIT
+        kernel: clear
+        arguments: [c, m, n]
+        grid: min(ceil_div(M * N, 1024), device.sm_count)
+        block: 128
+        overlap: OVERLAP
+      - &hopper
+        when: STORE_BUFFERS > 0
+        arguments: [a_map, b_map, c_map, c, m, n, k]
+        grid:
+          - CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 else min(CLUSTER_TILES, device.sm_count // CLUSTER_BLOCKS))
+          - ATOMIC_SHARES
+        block: 128 * (WARPGROUPS + 1)
+        cluster: CLUSTER_BLOCKS
+        shared_bytes: HOPPER_SHARED_BYTES
+        overlap: OVERLAP or ATOMIC_SPLIT
+      # The third argument is not used in these, and C may be one that no tensor map can describe.
+      - {<<: *hopper, when: TMA_LOAD and STORE_BUFFERS == 0, arguments: [a_map, b_map, b_map, c, m, n, k]}
+      - {<<: *hopper, when: not TMA_LOAD, arguments: [a, b, b, c, m, n, k]}
   - when: KERNEL == "gemv"
     source: gemv.cu
     name: gemv

@@ -97,6 +97,30 @@ def test_the_hopper_and_matrix_vector_kernels_run_from_cpp_and_python(monkeypatc
     torch.testing.assert_close(c, (a.double() @ b.double().T).float(), atol=1e-2, rtol=1e-3)
 
 
+def test_the_hopper_kernels_other_launches_run_from_cpp_and_python(monkeypatch):
+    torch = pytest.importorskip("torch")
+    if not shutil.which("cmake") or torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs CMake and a Hopper GPU")
+    Path("space.conf").write_text(
+        "kernel hopper\noverlap true\natomic_split true false\ntma_load true false\n"
+        "skip ATOMIC_SPLIT != ALIGNED or TMA_LOAD != ALIGNED\n"
+    )
+    tuner.optimize(conf="space.conf", workloads=["256x256x4096", "255x255x255"])
+    shapes = [(200, 328, 5000), (1500, 1600, 8000), (301, 203, 777)]
+    build_example()
+    for shape in shapes:
+        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+
+    matmul = exported("matmul_tuned", monkeypatch)
+    assert [len(matmul.sizes(90, M=m, N=n, K=k)) for m, n, k in shapes] == [2, 2, 1]
+    for m, n, k in shapes:
+        a, b = (torch.randn(size, device="cuda", dtype=torch.float16) for size in [(m, k), (k, n)])
+        c = torch.empty(m, n, device="cuda")
+        for _ in range(20):  # An overlapping launch must see what the kernel before it wrote.
+            matmul.launch(c, a, b.neg_())
+        torch.testing.assert_close(c, (a.double() @ b.double()).float(), atol=2e-2, rtol=1e-3)
+
+
 def test_steps_clusters_shared_memory_and_the_callers_scalar(monkeypatch):
     torch = pytest.importorskip("torch")
     size = {"grid": 4, "block": 128, "cluster": "2 if device.arch >= 90 else 1", "shared_bytes": 60000}

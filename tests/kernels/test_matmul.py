@@ -17,12 +17,14 @@ EVERY_FEATURE = Path(__file__).with_name("every_feature.conf")
 
 
 def spread(space, count, seed):
-    """So many configurations of each of the kernels."""
+    """So many configurations of each kernel, with each way to load and to split K."""
     kinds = defaultdict(list)
     for row in space.sample(np.random.default_rng(seed), 10_000):
         configuration = space.configuration(row)
-        kinds[configuration["KERNEL"]].append(configuration)
-    return [c for kind, own in kinds.items() for c in own[: count * (4 if kind == "hopper" else 1)]]
+        kinds[*map(configuration.get, ["KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT"])].append(
+            configuration
+        )
+    return [c for kind, own in kinds.items() for c in own[: count * (2 if "hopper" in kind else 1)]]
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
@@ -51,6 +53,8 @@ def test_the_wide_space_has_something_for_any_shape_and_stays_small(arch):
         ("sm_90", "1x64x64", "kernel gemv"),
         ("sm_90", "512x512x512,OUTPUT=float16", "kernel hopper\nconsumers pingpong\nstore_buffers 2"),
         ("sm_90", "512x512x512,TRANSPOSE_B=true", "kernel hopper\nsplit_k 3\ncluster 2 1"),
+        ("sm_90", "256x256x8192", "kernel hopper\natomic_split true\nstore_buffers 2"),
+        ("sm_90", "131x67x99", "kernel hopper\ntma_load false"),
     ],
 )
 def test_the_kernels_compile(arch, shape, conf):
@@ -75,6 +79,8 @@ def test_every_kernel_is_right_in_every_layout_and_type():
         "333x1004x1032,TRANSPOSE_B=true,INPUT=bfloat16",
         "200x88x456,TRANSPOSE_A=true,TRANSPOSE_B=true,INPUT=bfloat16,OUTPUT=bfloat16",
         "131x67x99,TRANSPOSE_A=true,TRANSPOSE_B=true",
+        "77x333x264,TRANSPOSE_B=true,OUTPUT=bfloat16",
+        "201x1003x1001",
     ]
     kernel = load_kernel("matmul", EVERY_FEATURE)
     with ExitStack() as stack:
@@ -83,7 +89,7 @@ def test_every_kernel_is_right_in_every_layout_and_type():
         builds = [
             (device, configuration, device.build(configuration))
             for seed, device in enumerate(devices)
-            for configuration in spread(device.subject.space, 5, seed)
+            for configuration in spread(device.subject.space, 3, seed)
         ]
         failures = []
         for device, configuration, build in builds:

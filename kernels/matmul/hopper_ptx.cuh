@@ -9,6 +9,15 @@ __device__ inline bool is_elected() {
   return elected;
 }
 
+// Adds atomically to two neighbours in global memory.
+__device__ inline void add_two(float* to, float x, float y) {
+  asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x), "f"(y) : "memory");
+}
+
+__device__ inline void write(u32 address, uint4 v) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
+}
+
 // ---- Barriers in shared memory. One completes a phase when its arrivals and its expected bytes are in.
 
 __device__ inline void barrier_init(u32 barrier, int arrivals) {
@@ -39,21 +48,16 @@ __device__ inline void barrier_arrive(u32 barrier, int rank) {
   asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(barrier, rank)) : "memory");
 }
 
-__device__ inline float4 read_from(u32 address, int rank) {
-  float4 v;
-  asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(v.x), "=f"(v.y), "=f"(v.z), "=f"(v.w) : "r"(in_block(address, rank)));
-  return v;
+// Writes to block `rank`, and counts the bytes as they arrive on its `barrier`.
+__device__ inline void send(float4 v, u32 address, u32 barrier, int rank) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
+               ::"r"(in_block(address, rank)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w), "r"(in_block(barrier, rank))
+               : "memory");
 }
 
-// Stalls the warp until `value` has arrived. The compiler may neither drop nor delay a shuffle.
-__device__ inline void await(float& value) { value = __shfl_xor_sync(~0u, value, 0); }
-
-// Unless it `Publishes`, it does not wait for earlier writes to land.
-template <bool Publishes>
+// It does not wait for earlier writes to land.
 __device__ inline void cluster_sync() {
-  if constexpr (Publishes) asm volatile("barrier.cluster.arrive.release; barrier.cluster.wait;" ::: "memory");
-  else asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
 // ---- The copy engine (TMA). It moves one box of a matrix, reading zeros and dropping writes past the edge.
@@ -77,11 +81,19 @@ __device__ inline void load_box(u32 to, const TensorMap& map, int row, int colum
                  ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier) : "memory");
 }
 
-__device__ inline void show_writes_to_copy_engine() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Shows this thread's writes to shared memory to the copy engine and the tensor cores.
+__device__ inline void publish_writes() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// If it `Adds`, each element is added atomically to the one that is there.
+template <bool Adds>
 __device__ inline void store_box(const TensorMap& map, int row, int column, u32 from) {
-  asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3]; cp.async.bulk.commit_group;"
-               ::"l"(&map), "r"(column), "r"(row), "r"(from) : "memory");
+  if constexpr (Adds)
+    asm volatile("cp.reduce.async.bulk.tensor.2d.global.shared::cta.add.bulk_group [%0, {%1, %2}], [%3];"
+                 ::"l"(&map), "r"(column), "r"(row), "r"(from) : "memory");
+  else
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];"
+                 ::"l"(&map), "r"(column), "r"(row), "r"(from) : "memory");
+  asm volatile("cp.async.bulk.commit_group;" ::: "memory");
 }
 
 // Until all but this thread's `Pending` latest stores have read their shared memory.
