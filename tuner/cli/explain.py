@@ -55,11 +55,8 @@ def command(
     if words:
         print(f"\nTo run it alone:\n  {shlex.join(words)}")
         if stored.attributes["device"]["arch"]:
-            print(
-                "Put `compute-sanitizer` or `ncu -k regex:"
-                + stored.attributes["kernel"]
-                + "` in front of that."
-            )
+            ncu = f"ncu -k regex:{stored.attributes['kernel']}"
+            print(f"Put `compute-sanitizer --report-api-errors no` or `{ncu}` in front of that.")
 
 
 def _find(study: "StoredStudy", wanted: str) -> "Trial":
