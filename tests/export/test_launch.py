@@ -24,6 +24,13 @@ def exported(name, monkeypatch):
     return importlib.import_module(name)
 
 
+def torch_on_hopper():
+    torch = pytest.importorskip("torch")
+    if not shutil.which("cmake") or torch.cuda.get_device_capability() != (9, 0):
+        pytest.skip("needs CMake and a Hopper GPU")
+    return torch
+
+
 def build_example():
     assert cli("export", "--format=cpp", "-o", "cpp").status == 0
     subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-Bbuild", f"-DTUNED={Path.cwd()}/cpp"], check=True)
@@ -69,9 +76,7 @@ def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypa
 
 
 def test_the_hopper_and_matrix_vector_kernels_run_from_cpp_and_python(monkeypatch):
-    torch = pytest.importorskip("torch")
-    if not shutil.which("cmake") or torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("needs CMake and a Hopper GPU")
+    torch = torch_on_hopper()
     Path("space.conf").write_text(
         "kernel hopper gemv\noverlap true\nhopper_tile 128 96\ncluster 2 1\nsplit_k 1 2\nstore_buffers 0 2\n"
         'skip (KERNEL == "gemv") != (M == 1)\nskip (SPLIT_K > 1) != (K > 4000)\n'
@@ -98,9 +103,7 @@ def test_the_hopper_and_matrix_vector_kernels_run_from_cpp_and_python(monkeypatc
 
 
 def test_the_hopper_kernels_other_launches_run_from_cpp_and_python(monkeypatch):
-    torch = pytest.importorskip("torch")
-    if not shutil.which("cmake") or torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("needs CMake and a Hopper GPU")
+    torch = torch_on_hopper()
     Path("space.conf").write_text(
         "kernel hopper\noverlap true\natomic_split true false\ntma_load true false\n"
         "skip ATOMIC_SPLIT != ALIGNED or TMA_LOAD != ALIGNED\n"
