@@ -16,7 +16,7 @@ from tuner.measure.driver import INSTALL_DRIVER, NO_DRIVER, driver_is_absent
 from tuner.measure.live import LiveDevice
 from tuner.measure.machine import local_crews
 from tuner.measure.measurement import Measurement
-from tuner.measure.replay import replay_kernel, replay_recording, replay_table
+from tuner.measure.replay import replay_kernel, replay_recordings, replay_table
 from tuner.measure.timing import Policy
 from tuner.options import Options
 from tuner.problem.hardware import typical_hardware
@@ -57,8 +57,7 @@ def open_devices(
             budget_of(options, Problem(kernel, workload, typical_hardware("sm_90")).space)
         if options.device is not None or inputs or reference:
             raise MachineError(f"{NO_DRIVER}; {INSTALL_DRIVER} on a machine with a GPU")
-        devices = [replay_recording(kernel, workload) for workload in workloads]
-        return _announced(devices, options, f"{NO_DRIVER}, so ")
+        return _announced(replay_recordings(kernel, workloads), options, f"{NO_DRIVER}, so ")
     crews = (ray_crews if options.executor == "ray" else local_crews)(stack, kernel, options)
     problems = [(crew, Problem(kernel, workload, crew.hardware)) for crew in crews for workload in workloads]
     return [

@@ -1,9 +1,10 @@
 """The device that answers from recorded measurements."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -76,62 +77,64 @@ def space_of(rows: Sequence[Measurement], path: Path) -> Space:
 def replay_kernel(path: Path, kernel: Kernel, workload: Workload) -> ReplayDevice:
     """The kernel's own legal set, as far as the table has it."""
     problem = Problem(kernel, workload, typical_hardware("sm_90"))
-    device = _within(problem, path, _rows_for(problem, path), path.name)
+    device = _within(problem, path, _rows_for(problem, path, read_table(path)))
     if not device.subject.space.size:
         raise InputError(f"{path} has none of the configurations of {kernel.conf or kernel.name}")
     return device
 
 
-def replay_recording(kernel: Kernel, workload: Workload) -> ReplayDevice:
-    """For a machine without a driver: what the tuner itself measured of this very kernel and workload."""
-    fix = f"{INSTALL_DRIVER} on a machine with a GPU, or pass --replay TABLE"
+def replay_recordings(kernel: Kernel, workloads: Sequence[Workload]) -> list[ReplayDevice]:
+    """For a machine without a driver: what the tuner itself measured of this very kernel on each workload."""
     recordings = {
-        path: json.loads(path.read_text("utf-8")) for path in sorted(shipped.RECORDINGS.glob("*.json"))
+        path.with_suffix(".csv"): json.loads(path.read_text("utf-8"))
+        for path in sorted(shipped.RECORDINGS.glob("*.json"))
     }
     identity = kernel.identity()
     of_kernel = {path: about for path, about in recordings.items() if about["identity"] == identity}
     if not of_kernel:
-        raise MachineError(f"{NO_DRIVER}, and this kernel has no recording; {fix}")
+        raise _cannot_replay("this kernel has no recording")
+    read_once = cache(read_table)
+    return [_from_fullest(of_kernel, read_once, kernel, workload) for workload in workloads]
+
+
+def _from_fullest(
+    recordings: Mapping[Path, Mapping[str, Any]],
+    read: Callable[[Path], Sequence[Measurement]],
+    kernel: Kernel,
+    workload: Workload,
+) -> ReplayDevice:
     fitting = {
         path: Problem(kernel, workload, Hardware(**about["device"]))
-        for path, about in of_kernel.items()
+        for path, about in recordings.items()
         if workload in workloads_of(about)
     }
     if not fitting:
-        known = list_workloads([*of_kernel.values()])
-        raise MachineError(f"{NO_DRIVER}, and {show_all(workload)} is not recorded (only {known}); {fix}")
-    rows = {path: _rows_for(problem, path.with_suffix(".csv")) for path, problem in fitting.items()}
+        known = list_workloads([*recordings.values()])
+        raise _cannot_replay(f"{show_all(workload)} is not recorded (only {known})")
+    rows = {path: _rows_for(problem, path, read(path)) for path, problem in fitting.items()}
     path = max(fitting, key=lambda path: len(fitting[path].space.members(row.params for row in rows[path])))
-    about, table, origin = of_kernel[path], path.with_suffix(".csv"), f"the recording {path.stem}"
-    device = _within(
-        fitting[path],
-        table,
-        rows[path],
-        origin,
-        Hardware(**about["device"]),
-        about["toolchain"],
-        about["timing"],
-    )
+    device = _within(fitting[path], path, rows[path], recordings[path])
     if not device.subject.space.size:
-        raise MachineError(f"{NO_DRIVER}, and nothing in {kernel.conf} is recorded; {fix}")
+        raise _cannot_replay(f"nothing in {kernel.conf} is recorded")
     return device
 
 
-def _rows_for(problem: Problem, path: Path) -> list[Measurement]:
-    if not (rows := rows_of(problem.variables, read_table(path))):
+def _cannot_replay(why: str) -> MachineError:
+    return MachineError(
+        f"{NO_DRIVER}, and {why}; {INSTALL_DRIVER} on a machine with a GPU, or pass --replay TABLE"
+    )
+
+
+def _rows_for(problem: Problem, path: Path, table: Sequence[Measurement]) -> list[Measurement]:
+    if not (rows := rows_of(problem.variables, table)):
         raise InputError(f"{path} has no row for {show_all(problem.workload)}")
     return rows
 
 
 def _within(
-    problem: Problem,
-    path: Path,
-    rows: list[Measurement],
-    origin: str,
-    hardware: Hardware = _UNKNOWN,
-    toolchain: str = "",
-    timing: str = "",
+    problem: Problem, path: Path, rows: list[Measurement], recording: Mapping[str, Any] | None = None
 ) -> ReplayDevice:
+    """`recording` is what a shipped table says of itself. Of a user's table, only the name is known."""
     kernel, whole = problem.kernel, problem.space
     spellings = {name.casefold(): name for name in kernel.parameters}
     found = names_in(row.params for row in rows)
@@ -154,7 +157,10 @@ def _within(
     space = Space(whole.axes, whole.constraints, whole.context, only=[row.params for row in rows])
     total = whole.size or whole.combinations
     default = problem.default if any(row.params == problem.default for row in rows) else None
-    fingerprint = _fingerprint(rows) | ({"timing": timing} if timing else {})
+    origin, hardware, toolchain, fingerprint = path.name, _UNKNOWN, "", _fingerprint(rows)
+    if recording:
+        origin, hardware = f"the recording {path.stem}", Hardware(**recording["device"])
+        toolchain, fingerprint["timing"] = recording["toolchain"], recording["timing"]
     subject = Subject(
         kernel.name, problem.workload, space, hardware, toolchain, fingerprint, default,
         flops=problem.flops, bytes=problem.bytes, replayed_from=origin, left_out=total - (space.size or 0),
