@@ -10,7 +10,7 @@ from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 from benchmarks.matmul import RATIOS
-from benchmarks.page import DOCS, Results, fill, read
+from benchmarks.page import DOCS, fill, read
 
 PAGE = DOCS / "matmul.md"
 TITLES = ["cuBLAS", "cuBLAS, no overlap", "Best of cuBLASLt", "Triton", "cuBLAS, cold L2"]
@@ -18,19 +18,23 @@ TITLES = ["cuBLAS", "cuBLAS, no overlap", "Best of cuBLASLt", "Triton", "cuBLAS,
 
 def shape_of(row: dict[str, Any]) -> str:
     notes = [f"{name}ᵀ" for name in "AB" if row.get(f"TRANSPOSE_{name}")]
-    notes += ["BF16"] * (row.get("INPUT") == "bfloat16") + ["16-bit C"] * (
-        row.get("OUTPUT", "float32") != "float32"
-    )
+    if row.get("INPUT") == "bfloat16":
+        notes.append("BF16")
+    if row.get("OUTPUT", "float32") != "float32":
+        notes.append("16-bit C")
     return " ".join([f"{row['M']}×{row['N']}×{row['K']}", *notes])
 
 
 def winner_of(params: dict[str, Any]) -> str:
     sizes = [str(value) for name, value in params.items() if name.startswith(("TILE_BLOCK_", "HOPPER_"))]
-    split = f", split {params['SPLIT_K']}" if params.get("SPLIT_K", 1) > 1 else ""
-    notes = ", atomic split" * params.get("ATOMIC_SPLIT", False) + ", no TMA" * (
-        not params.get("TMA_LOAD", True)
-    )
-    return f"{params['KERNEL']} {'×'.join(sizes)}".strip() + split + notes
+    words = [f"{params['KERNEL']} {'×'.join(sizes)}".strip()]
+    if params.get("SPLIT_K", 1) > 1:
+        words.append(f"split {params['SPLIT_K']}")
+    if params.get("ATOMIC_SPLIT"):
+        words.append("atomic split")
+    if not params.get("TMA_LOAD", True):
+        words.append("no TMA")
+    return ", ".join(words)
 
 
 def table(name: str) -> Iterator[list[str]]:
@@ -44,7 +48,7 @@ def table(name: str) -> Iterator[list[str]]:
     yield ["**Geometric mean**", f"tuned in {results['tuning_s']:.0f} s", "", *means]
 
 
-def plot(results: Results) -> None:
+def plot(results: dict[str, Any]) -> None:
     rcParams["svg.fonttype"], rcParams["svg.hashsalt"] = "none", "matmul"
     figure, rows = Figure(figsize=(7.5, 4.8), layout="constrained"), results["shapes"][::-1]
     axes, names = figure.subplots(), [shape_of(row) for row in rows]

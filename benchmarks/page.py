@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from benchmarks.common import RESULTS
+
 DOCS = Path(__file__).parents[1] / "docs"
-Results = dict[str, Any]
 
 
-def read(name: str) -> Results:
-    return json.loads((Path(__file__).parent / f"results/{name}.json").read_text())
+def read(name: str) -> dict[str, Any]:
+    return json.loads((RESULTS / f"{name}.json").read_text())
 
 
 def fill(page: Path, table: Callable[[str], Iterable[list[str]]]) -> None:
