@@ -76,7 +76,7 @@ def test_the_references_decoder(format):
 @pytest.mark.gpu
 @pytest.mark.parametrize("format", FORMATS)
 def test_the_whole_kernel(format):
-    spec = Path(shutil.copytree(FOLDER, "exact")) / "spec.yaml"
+    spec = Path(shutil.copytree(FOLDER.parent, "exact")) / FOLDER.name / "spec.yaml"
     spec.write_text(spec.read_text().replace("rtol: 0.01", "rtol: 0, atol: 0").replace("\nbaseline:", "\n#"))
     Path("space.conf").write_text("pretiled false true")
     codes, scales = one_code_a_row(format, 32)

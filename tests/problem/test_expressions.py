@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner import InputError
-from tuner.problem.expressions import Expression
+from tuner.problem.approximation import as_floats
+from tuner.problem.expressions import FUNCTIONS, Expression
 
 OPERATORS = ["+", "-", "*", "//", "%", "<", "==", ">=", "and", "or", "&"]
 expressions = st.recursive(
@@ -43,8 +45,8 @@ def test_one_row_and_whole_columns_both_agree_with_python(text):
 @pytest.mark.parametrize(
     "text",
     ["A.__class__", "open('x')", "[1] * 9", "(lambda: 1)()", "A[0]", "f'{A}'", "9 ** 9 ** 9", "1 << 10 ** 9",
-     "'x' * 10 ** 9", "'%999999999d' % 1", "min()", "gcd(1)", "1" * 2000, "(" * 400, "min(A, key=A)", "",
-     "(" * 30 + "A" + " in (1, 2, 3))" * 30],
+     "'x' * 10 ** 9", "'%999999999d' % 1", "min()", "gcd(1)", "1" * 4001, "(" * 400, "min(A, key=A)", "",
+     "1+" * 1999 + "1", "(" * 30 + "A" + " in (1, 2, 3))" * 30],
     ids=lambda text: text[:20],
 )  # fmt: skip
 def test_code_and_huge_results_are_refused(text):
@@ -73,3 +75,27 @@ def test_threads_get_their_own_results():
     finally:
         sys.setswitchinterval(interval)
     assert found == list(range(4000))
+
+
+def assert_approximated(text, values):
+    rows = [{"A": a, "B": b, "T": "half"} for a, b in itertools.product(values, repeat=2)]
+    expression = Expression(text, "here", "ABT")
+    with contextlib.suppress(InputError):
+        expected = [float(expression(row)) for row in rows]
+        found = expression.approximation({name: as_floats([row[name] for row in rows]) for name in "ABT"})
+        np.testing.assert_allclose(np.broadcast_to(found, len(rows)), expected)
+        return True
+
+
+@given(expressions)
+def test_the_approximation_agrees_wherever_there_is_a_value(text):
+    assert_approximated(text, [-2, 0, 3, 7])
+
+
+def test_the_approximation_knows_every_function_and_operator():
+    calls = [
+        f"{name}(A)" if name in ("abs", "int", "sqrt", "log2") else f"{name}(A, B)" for name in FUNCTIONS
+    ]
+    operations = [f"A {sign} B" for sign in ("/", "**", "|", "^", "<<", ">>", "!=", "<=", ">")]
+    for text in [*calls, *operations, "-A + +B", "(T if A > 1 else 'x') == 'half'", "sizeof('float64') * A"]:
+        assert assert_approximated(text, [1, 4, 6]), text

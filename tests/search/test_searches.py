@@ -19,6 +19,7 @@ from tuner.problem.space import Axis, Space
 from tuner.records.measurement import Measurement
 from tuner.run.options import Options
 from tuner.search.choose import make_search
+from tuner.search.estimate import Estimate
 from tuner.search.features import Features, Kind
 
 every_sampler = pytest.mark.parametrize("sampler", ["grid", "random", "tpe", "gp"])
@@ -197,7 +198,7 @@ def quantities_seen(**keys):
 
 
 def test_the_model_sees_blocks_and_waves_and_each_formula_that_says_something_new():
-    formulas = {"SAME": "B * A", "TEXT": "'x' if A > 3 else 'y'", "BROKEN": "1 / (A - 3)", "ODD": "A * B % 3"}
+    formulas = {"SAME": "B * A", "TEXT": "'x' if A > 3 else 'y'", "BROKEN": "A / 0", "ODD": "A * B % 3"}
     keys = {"parameters": {"A": [*range(1, 9)], "B": [1, 7, 33, 50]}, "formulas": formulas}
     space, (blocks, busy_share, odd) = quantities_seen(**keys, launch={"grid": ["A", "B"], "block": 32})
     products = np.array([math.prod(space.configuration(row).values()) for row in space.grid()])
@@ -228,3 +229,41 @@ def test_results_overrule_the_liking_for_powers_of_two():
         return 1 + abs(m - 208) / 200 + abs(n - 80) / 200 + c / 9
 
     assert max(best(run("gp", space, time_of, 40, seed)) for seed in range(4)) == 1
+
+
+def space_estimated_by(estimate, **keys):
+    parameters = {name: [*range(1, 41)] for name in "ABC"}
+    spec = write_kernel(**{"parameters": parameters, "estimate": estimate} | keys)
+    return problems_without_device(spec, None, [], "sm_90")[0].space
+
+
+def test_a_rough_estimate_leads_to_a_narrow_best_that_results_alone_do_not_find():
+    def time_of(a, b, c):
+        return (1 + a * b % 401 / 40) * (1 + abs(c - 9) / 100)
+
+    def found(estimate):
+        return [best(run("gp", space_estimated_by(estimate), time_of, 20, seed)) for seed in range(4)]
+
+    assert max(found("5 + A * B % 401")) <= 1.04 < 1.06 < statistics.mean(found([]))
+
+
+def test_results_overrule_an_estimate_that_is_backwards():
+    def time_of(a, b, c):
+        return 1 + ((a - 30) ** 2 + (b - 33) ** 2 + (c - 28) ** 2) / 500
+
+    assert best(run("gp", space_estimated_by("A + B + C"), time_of, 60)) <= 1.05
+
+
+def test_each_configuration_has_the_first_estimate_whose_parameters_it_has():
+    keys = {"parameters": {"A": [1, 2], "B": [3, 4]}, "only_for": {"A == 2": ["B"]}}
+    space = space_estimated_by(["10 - B", "6.5"], **keys)
+    ranked = Estimate.of_space(space, np.random.default_rng(0)).leaders(3)
+    assert [[*space.configuration(row).values()] for row in ranked] == [[2, 4], [1], [2, 3]]
+
+
+@pytest.mark.parametrize(
+    ("estimate", "cause"), [("D", "unknown name"), ("gcd(A)", "cannot"), ("'x'", "number")]
+)
+def test_a_mistake_in_an_estimate_is_named(estimate, cause):
+    with pytest.raises(tuner.InputError, match=f"spec.yaml:.*estimate.*{cause}"):
+        space_estimated_by(estimate)

@@ -14,6 +14,7 @@ from tuner.checking.calling import call_by_name, code_digest, read_only
 from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Given
 from tuner.checking.own_check import OwnCheck
+from tuner.checking.patterns import pieces
 from tuner.problem.arguments import Array
 from tuner.problem.functions import users_code
 from tuner.problem.problem import Problem
@@ -162,9 +163,13 @@ class Data:
             raise InputError(f"{self._where(array, 'range')}: {error}") from error
         if dtype.kind == "c":
             return random.uniform(low, high, (*array.shape, 2)).view(np.complex128)[..., 0]
-        return (
-            random.random(array.shape, np.float64 if dtype.itemsize == 8 else np.float32) * (high - low) + low
+        values, drawn = (
+            np.empty(math.prod(array.shape), dtype),
+            np.float64 if dtype.itemsize == 8 else np.float32,
         )
+        for piece in pieces(len(values)):
+            values[piece] = random.random(piece.stop - piece.start, drawn) * (high - low) + low
+        return values.reshape(array.shape)
 
     @cached_property
     def reference_outputs(self) -> Arrays:

@@ -1,6 +1,7 @@
 """Floating-point data that tells right from wrong, as uniform data does not."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import ml_dtypes
@@ -17,7 +18,7 @@ Bounds = tuple[float, float]
 _SCALES = np.array([1, 0.25, 0.25, 2, 0.5, 0, 1, 1], np.float32)
 _OFFSETS = np.array([0, -1.25, 1.25, 0, 0, 0, 1.25, -1.25], np.float32)
 _COLUMN_BLOCKS, _OUTLIER_EVERY, _ENDS = 16, 1024, 4
-_NOISE_PERIOD = 1_000_003
+_NOISE_PERIOD, _PIECE = 1_000_003, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,11 @@ def _table(shape: tuple[int, ...]) -> tuple[int, int]:
 def _noise(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Uniform in [-1, 1), as a table. A large one repeats with a prime period, which is far quicker."""
     rows, width = _table(shape)
-    period: np.ndarray = random.random(min(rows * width, _NOISE_PERIOD), _real(dtype)) * 2 - 1
-    return np.resize(period, (rows, width))
+    return np.resize(_period(random, rows * width, dtype), (rows, width))
+
+
+def _period(random: np.random.Generator, count: int, dtype: np.dtype) -> np.ndarray:
+    return random.random(min(count, _NOISE_PERIOD), _real(dtype)) * 2 - 1
 
 
 def _shaped(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -93,7 +97,7 @@ def varied(
     if bounds:
         return _within(values, *bounds)
     largest = float(ml_dtypes.finfo(dtype).max)
-    return values if dtype.itemsize > 2 else np.clip(values, -largest, largest)
+    return values if dtype.itemsize > 2 else np.clip(values, -largest, largest, out=values)
 
 
 def _weigh_edges(values: np.ndarray, terms: int) -> None:
@@ -131,18 +135,20 @@ def large(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) 
 
 def negative(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """A maximum that starts from zero is right on all other data."""
-    values = _shaped(_noise(random, shape, dtype) * 0.45 - 0.55, shape)
+    values = np.resize(_period(random, math.prod(_table(shape)), dtype) * 0.45 - 0.55, shape)
     values.flat[0], values.flat[-1] = -0.05, -1.1
     return values
 
 
 def whole(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | None) -> np.ndarray | None:
     """Small whole numbers, whose products and sums are exact in any order. Within bounds, halves too."""
-    noise = _shaped(_noise(random, shape, np.dtype(np.float32)), shape)
+    noise = _period(random, math.prod(_table(shape)), np.dtype(np.float32))
     if not bounds:
-        return np.copysign(1 + (np.abs(noise) > 0.5) * (noise.size <= 1 << 20), noise)
+        sizes = 1 + (np.abs(noise) > 0.5) * (math.prod(shape) <= 1 << 20)
+        return np.resize(np.copysign(sizes, noise, dtype=np.float32), shape)
     halves = np.array([half / 2 for half in range(-4, 5) if bounds[0] <= half / 2 < bounds[1]], np.float32)
-    return halves[((noise + 1) * 0.499 * len(halves)).astype(np.uint8)] if len(halves) > 1 else None
+    chosen = ((noise + 1) * 0.499 * len(halves)).astype(np.uint8)
+    return np.resize(halves[chosen], shape) if len(halves) > 1 else None
 
 
 def sparse(shape: tuple[int, ...], terms: int, count: int, edge: int = 1) -> np.ndarray:
@@ -162,7 +168,18 @@ def sparse(shape: tuple[int, ...], terms: int, count: int, edge: int = 1) -> np.
 def nudged(random: np.random.Generator, values: np.ndarray) -> np.ndarray:
     """Each element and each row changed by about NUDGE, as rounding changes elements and whole rows."""
     step = NUDGE if values.dtype.itemsize > 1 else 4 * NUDGE
-    factors = np.sign(_noise(random, values.shape, np.dtype(np.float32)))
-    factors += random.choice(np.array([-1, 1], np.float32), (len(factors), 1))
-    with np.errstate(all="ignore"):
-        return (values * _shaped(1 + factors * (step / math.sqrt(2)), values.shape)).astype(values.dtype)
+    rows, width = _table(values.shape)
+    signs = np.sign(_period(random, rows * width, np.dtype(np.float32))).astype(np.int8)
+    signs = np.resize(signs, (rows, width))
+    signs += random.choice(np.array([-1, 1], np.int8), (rows, 1))
+    flat, changed = values.reshape(-1), np.empty(values.size, values.dtype)
+    for piece in pieces(values.size):
+        factors = 1 + signs.reshape(-1)[piece] * np.float32(step / math.sqrt(2))
+        with np.errstate(all="ignore"):
+            changed[piece] = (flat[piece].astype(np.float32) if flat.itemsize < 4 else flat[piece]) * factors
+    return changed.reshape(values.shape)
+
+
+def pieces(count: int) -> Iterator[slice]:
+    """Of so many values, each so few that what is computed from them stays in the CPU's cache."""
+    return (slice(start, min(start + _PIECE, count)) for start in range(0, count, _PIECE))

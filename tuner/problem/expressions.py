@@ -9,17 +9,18 @@ import math
 import operator
 import threading
 from collections.abc import Callable, Collection, Mapping
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 from simpleeval import InvalidExpression, SimpleEval
 
+from tuner.problem.approximation import Approximation
 from tuner.records.dtypes import DTYPES
 from tuner.records.values import Value
 from tuner.system.errors import InputError, did_you_mean
 
-MAX_LENGTH = 1000
+MAX_LENGTH, MAX_NODES = 4000, 10_000
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -190,7 +191,7 @@ class Expression:
         spellings = {name.casefold(): name for name in known} if any_case else {}
         callees = set()
         for count, node in enumerate(ast.walk(self.tree)):
-            if count > 10 * MAX_LENGTH:  # Lowering repeats operands, so nesting can multiply them.
+            if count > MAX_NODES:  # Lowering repeats operands, so nesting can multiply them.
                 raise InputError(f"{self.where}: the expression is nested too deeply")
             if isinstance(node, ast.Call):
                 if (name := ast.unparse(node.func)) == "sizeof":
@@ -226,6 +227,10 @@ class Expression:
             return evaluator.eval(self.text, previously_parsed=self.tree)
         except (ArithmeticError, TypeError, ValueError, RecursionError, InvalidExpression) as error:
             raise InputError(f"{self.where}: cannot evaluate '{self.text}': {error}") from error
+
+    @cached_property
+    def approximation(self) -> Approximation:
+        return Approximation(self.tree)
 
     def count(self, values: Mapping[str, Value], least: int = 1) -> int:
         """The value, which must be a whole number of at least `least`."""

@@ -18,7 +18,7 @@ DECIDING_KEYS = {
 """They count only where they are set, so a new key leaves the fingerprints of older specs as they are."""
 STEERING_KEYS = {
     "parameters", "space", "limits", "constraints", "default", "workloads", "shape_order", "flops", "bytes",
-    "baseline", "reuse", "only_for", "rotate",
+    "baseline", "reuse", "only_for", "rotate", "estimate",
 }  # fmt: skip
 """They choose what is tried or how it is reported. A time stays valid when they change."""
 

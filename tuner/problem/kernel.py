@@ -81,6 +81,8 @@ class Kernel:
         )
         self.source = _joined(self.variants)
         self.reuse = [scope.read(c, "reuse", i, known=[*known, *defines]) for i, c in enumerate(spec.reuse)]
+        estimates = spec.estimate if isinstance(spec.estimate, list) else [spec.estimate]
+        self.estimates = [scope.read(text, "estimate", index) for index, text in enumerate(estimates)]
         arguments, symbols = read_members(spec, document)
         self.arguments = with_alignments(arguments, spec.arguments, self.source)
         self.symbols = with_alignments(symbols, spec.symbols, self.source)

@@ -44,7 +44,10 @@ class Problem:
         self.context = self.variables | hardware.variables
         known = self.context | {name: None for axis in kernel.axes for name in axis.parameters}
         constraints = [constraint for constraint in kernel.constraints if applies(constraint, known)]
-        self.space = Space(kernel.axes, constraints, self.context, quantities=self._quantities(hardware))
+        estimates = [Quantity([estimate]) for estimate in kernel.estimates]
+        self.space = Space(
+            kernel.axes, constraints, self.context, None, self._quantities(hardware), estimates
+        )
         self.types = types_of(kernel.leaves, kernel.document, self.variables)
         self.arrays = arrays_of(kernel.leaves, kernel.shapes, self.types, self.context, self.first)
         self.textures = {
@@ -52,6 +55,10 @@ class Problem:
         }
         self.flops, self.bytes = self._amount("flops"), self._amount("bytes")
         self.steps(self.first)  # A mistake in a launch shows before anything compiles.
+        values = self.values(self.first) if kernel.estimates else {}
+        for estimate in kernel.estimates:
+            if applies(estimate, values) and isinstance(value := estimate(values), str):
+                raise InputError(f"{estimate.where}: expected a number, not {value!r}")
 
     def _quantities(self, hardware: Hardware) -> list[Quantity]:
         launches = [

@@ -23,13 +23,11 @@ class Quantity:
         return {name for expression in (*self.factors, self.when) if expression for name in expression.names}
 
     def __call__(self, values: Mapping[str, Any], count: int) -> np.ndarray:
-        """A parameter's entry in `values` is a column of `count` values."""
-        holds = np.broadcast_to(np.asarray(self.when(values) if self.when else True, bool), count)
-        result = np.where(holds, 1.0, np.nan)
-        where_it_holds = {n: v[holds] if isinstance(v, np.ndarray) else v for n, v in values.items()}
-        for factor in self.factors if holds.any() else ():
-            result[holds] *= np.asarray(factor(where_it_holds), float)
-        return self.then(result)
+        """`values` are `as_floats`. A parameter's entry is a column of `count` values."""
+        result = np.ones(count)
+        for factor in self.factors:
+            result *= factor.approximation(values)
+        return self.then(np.where(self.when.approximation(values), result, np.nan) if self.when else result)
 
 
 def of_launch(

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tuner.problem.approximation import as_floats
 from tuner.problem.bounds import may_hold, range_of
 from tuner.problem.expressions import Expression
 from tuner.problem.quantities import Quantity
@@ -18,7 +19,7 @@ from tuner.system.errors import InputError
 
 MAX_LISTED = 4_000_000
 MAX_VALUES = 10_000
-_CHUNK = 1 << 16
+_CHUNK, _APPROXIMATED = 1 << 16, 1 << 13
 _FEW = 1 << 16
 """Trying this many combinations costs less than working out which are hopeless."""
 
@@ -99,8 +100,9 @@ class Space:
         context: Mapping[str, Value] | None = None,
         only: Iterable[Mapping[str, Value]] | None = None,
         quantities: Sequence[Quantity] = (),
+        estimates: Sequence[Quantity] = (),
     ) -> None:
-        self.quantities = quantities
+        self.quantities, self.estimates = quantities, estimates
         self.axes, self.constraints, self.context = tuple(axes), tuple(constraints), dict(context or {})
         self.columns = {
             name: (position, axis.column(name))
@@ -218,11 +220,18 @@ class Space:
         return self.legal(changed[(changed != origins).any(axis=1)])
 
     def evaluate(self, quantity: Quantity, rows: np.ndarray) -> np.ndarray:
-        """Its value for each row. NaN where a parameter is lacking, and everywhere if it is no number."""
+        """Its value for each row. NaN where a parameter is lacking, and where it is no number."""
         result, having = np.full(len(rows), np.nan), self._having(rows, quantity.names)
-        with suppress(InputError, KeyError, TypeError, ValueError, OverflowError), np.errstate(all="ignore"):
-            result[having] = quantity(self._variables(rows, having, quantity.names), len(having))
-        return result
+        with (
+            suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError),
+            np.errstate(all="ignore"),
+        ):
+            values = {name: as_floats(self.context[name]) for name in quantity.names - self.columns.keys()}
+            named = [(name, *self.columns[name]) for name in quantity.names & self.columns.keys()]
+            for some in np.array_split(having, len(having) // _APPROXIMATED + 1):
+                values |= {name: as_floats(column)[rows[some, axis]] for name, axis, column in named}
+                result[some] = quantity(values, len(some))
+        return np.where(np.isfinite(result), result, np.nan)
 
     def _having(self, rows: np.ndarray, names: Set[str]) -> np.ndarray:
         """The positions of the rows that lack none of the named parameters."""
@@ -231,6 +240,18 @@ class Space:
             if (absent := self.axes[axis].absent) is not None:
                 positions = positions[rows[positions, axis] != absent]
         return positions
+
+    def _distinct(
+        self, rows: np.ndarray, positions: np.ndarray, names: Set[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A position for each combination of the named parameters, and the number of every position's."""
+        axes = sorted({self.columns[name][0] for name in names & self.columns.keys()})
+        sizes = [len(self.axes[axis].values) for axis in axes]
+        if not axes or math.prod(sizes) >= 1 << 62:
+            return positions, np.arange(len(positions))
+        combinations = np.ravel_multi_index(tuple(rows[positions, axis] for axis in axes), sizes)
+        _, first, alike = np.unique(combinations, return_index=True, return_inverse=True)
+        return positions[first], alike
 
     def _variables(self, rows: np.ndarray, positions: np.ndarray, names: Set[str]) -> dict[str, Any]:
         """The context, and a column for each named parameter."""
@@ -303,7 +324,10 @@ class Space:
     ) -> np.ndarray:
         keep = np.ones(len(rows), bool)
         bound = self._having(rows, set() if isinstance(rule, _Existence) else names)
-        for start in range(0, len(bound), _CHUNK):
-            chunk = bound[start : start + _CHUNK]
-            keep[chunk] = holds(self._variables(rows, chunk, names))
+        some, alike = self._distinct(rows, bound, names)
+        verdicts = np.empty(len(some), bool)
+        for start in range(0, len(some), _CHUNK):
+            chunk = slice(start, start + _CHUNK)
+            verdicts[chunk] = holds(self._variables(rows, some[chunk], names))
+        keep[bound] = verdicts[alike]
         return rows[keep]

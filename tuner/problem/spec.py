@@ -265,6 +265,8 @@ class Spec(Section):
     tolerance: Tolerance = Tolerance()
     baseline: Function | None = None
     """`file.py:function` that runs the library to compare with."""
+    estimate: list[Formula] | Formula = []
+    """A rough time, in any unit, from which `gp` starts. Of several, the first that applies counts."""
     flops: Formula | None = None
     """Floating-point operations of one run, for TFLOP/s."""
     bytes: Formula | None = None

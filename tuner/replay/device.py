@@ -174,9 +174,8 @@ def _within(
         replace(row, params=Configuration({names[n]: v for n, v in row.params.items() if n in names} | fixed))
         for row in rows
     ]
-    space = Space(
-        whole.axes, whole.constraints, whole.context, [row.params for row in rows], whole.quantities
-    )
+    only = [row.params for row in rows]
+    space = Space(whole.axes, whole.constraints, whole.context, only, whole.quantities, whole.estimates)
     total = whole.size or whole.combinations
     default = problem.default if any(row.params == problem.default for row in rows) else None
     origin, hardware, toolchain, fingerprint = path.name, _UNKNOWN, "", _fingerprint(rows, objective)

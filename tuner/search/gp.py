@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -9,6 +10,7 @@ from threadpoolctl import ThreadpoolController
 from tuner.problem.space import Row, Space
 from tuner.records.measurement import Measurement
 from tuner.search.base import Search
+from tuner.search.estimate import Estimate
 from tuner.search.features import Features, Kind
 from tuner.search.hints import hint_of
 from tuner.search.model import Model, Points, Posterior
@@ -18,6 +20,9 @@ SPREAD_OUT = 7
 UNHINTED_EVERY = 4
 """Every fourth proposal ignores the hints, which bounds the harm of misleading ones."""
 WHOLE_POOL, SAMPLED_POOL = 40_000, 4_000
+RENEW_EVERY = 10
+HINTS_BESIDE_ESTIMATE, HINT_SHARE = 3, 0.3
+"""An estimate knows the workload, which other studies do not. So fewer of them steer, and less."""
 MAX_KNOWN, MAX_FITTED = 300, 120
 REFIT_AFTER = 36
 """With this many points, the model is fitted for every other one, and then ever more rarely."""
@@ -35,12 +40,14 @@ class GPSearch(Search):
         super().__init__(space, seed)
         self._features = Features(space)
         self._blas = ThreadpoolController()
+        self._estimate = Estimate.of_space(space, self.random)
+        hints = (hint for study in related if (hint := hint_of(study, space, self._features)))
         with self._blas.limit(limits=1, user_api="blas"):
-            self._hints = [hint for study in related if (hint := hint_of(study, space, self._features))]
+            self._hints = list(islice(hints, HINTS_BESIDE_ESTIMATE if self._estimate else None))
         self._times: dict[Row, float] = {}
         """Of every row that is taken; NaN while it is being measured."""
         self._plain = _Adviser(Model(self._features.kinds, 0), self._plain_points, _standardized)
-        hinted = Model(self._features.kinds, len(self._hints))
+        hinted = Model(self._features.kinds, len(self._hints) + bool(self._estimate), bool(self._estimate))
         if self._hints:
             hinted.start_from([hint.model for hint in self._hints])
         self._hinted = _Adviser(hinted, self._hinted_points, _relative)
@@ -63,7 +70,8 @@ class GPSearch(Search):
             if not pool.free.any():
                 return self.random_row()
             can_learn = sum(time == time for time in self._times.values()) >= 3
-            if self._hints and not (can_learn and count > 3 and count % UNHINTED_EVERY == 0):
+            is_hinted = self._hints or self._estimate
+            if is_hinted and not (can_learn and count > 3 and count % UNHINTED_EVERY == 0):
                 scores = self._hinted.scores(pool, self._times)
             elif can_learn and count >= SPREAD_OUT:
                 scores = self._plain.scores(pool, self._times)
@@ -100,6 +108,9 @@ class GPSearch(Search):
 
     def _hinted_points(self, pool: "_Pool") -> Points:
         hints = [hint.of(pool.index, pool.lines) for hint in self._hints]
+        if self._estimate:
+            guess = self._estimate.of(pool.rows)
+            return Points(pool.lines, np.array([guess, *(HINT_SHARE * hint for hint in hints)]), guess)
         return Points.with_hints(pool.lines, np.array(hints, np.float32))
 
     def _current_pool(self) -> "_Pool":
@@ -109,7 +120,9 @@ class GPSearch(Search):
             self._pool = self._pool or _Pool(space.listed, self._features, self.taken)
             return self._pool
         best = min((time for time in self._times.values() if time == time), default=np.inf)
-        if not self._pool or best < self._pooled_at[1] or len(self.taken) >= self._pooled_at[0] + 10:
+        age, has_gained = len(self.taken) - self._pooled_at[0], best < self._pooled_at[1]
+        # An estimate's leaders hold most gains already.
+        if not self._pool or (age >= 3 * RENEW_EVERY if self._estimate else age >= RENEW_EVERY or has_gained):
             leaders = sorted(
                 (row for row, time in self._times.items() if time < np.inf), key=self._times.__getitem__
             )
@@ -117,7 +130,10 @@ class GPSearch(Search):
             near = [space.neighbours(leaders[:10]), space.neighbours(second)]
             rows = [self.random.permutation(rows)[:SAMPLED_POOL] for rows in near]
             rows += [hint.leaders(200) for hint in self._hints]
-            rows += [space.sample(self.random, SAMPLED_POOL), space.array(list(self._times)[-MAX_KNOWN:])]
+            if self._estimate:
+                rows.append(self._estimate.leaders(SAMPLED_POOL))
+            rows.append(space.sample(self.random, SAMPLED_POOL // (8 if self._estimate else 1)))
+            rows.append(space.array(list(self._times)[-MAX_KNOWN:]))
             self._pool = _Pool(np.unique(np.vstack(rows), axis=0), self._features, self.taken)
             self._pooled_at = len(self.taken), best
         return self._pool

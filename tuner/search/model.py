@@ -25,7 +25,7 @@ USUAL_WEIGHT = {
     Kind.QUANTITY: 0.4,
 }
 USUAL_HINT_WEIGHT, USUAL_NOISE = 2.0, 0.005
-AMPLITUDE_BESIDE_HINTS, COMMON_SLOPE_VARIANCE = 0.05, 0.3
+AMPLITUDE_BESIDE_HINTS, AMPLITUDE_BESIDE_ESTIMATE, COMMON_SLOPE_VARIANCE = 0.05, 0.005, 0.3
 GUESS_VARIANCE = 0.07
 """Of the factor on a first guess that comes from no hints, so that results can overrule it."""
 ADDITIVE_SHARE = 0.14
@@ -85,10 +85,11 @@ class Placed(NamedTuple):
 
 
 class Model:
-    def __init__(self, kinds: np.ndarray, hints: int) -> None:
+    def __init__(self, kinds: np.ndarray, hints: int, has_estimate: bool = False) -> None:
         self._ordered = np.array([*(kinds != Kind.IDENTITY), *[True] * hints], bool)
         weights = [USUAL_WEIGHT[kind] for kind in kinds] + [USUAL_HINT_WEIGHT / max(hints, 1)] * hints
-        self._usual = np.log([*weights, AMPLITUDE_BESIDE_HINTS if hints else 1, USUAL_NOISE])
+        amplitude = AMPLITUDE_BESIDE_ESTIMATE if has_estimate else AMPLITUDE_BESIDE_HINTS if hints else 1
+        self._usual = np.log([*weights, amplitude, USUAL_NOISE])
         self._logs = self._usual.copy()
 
     def start_from(self, others: Sequence["Model"]) -> None:

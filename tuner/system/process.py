@@ -17,10 +17,13 @@ import tempfile
 import threading
 import time
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from tuner.system.errors import MachineError, TunerError
+from tuner.system.messages import receive, send
 
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; import tuner.system.process as p; p.serve(*sys.argv[1:3])"
 _RENEW_EVERY_S = 0.05
@@ -67,14 +70,14 @@ class Worker:
             contextlib.suppress(Exception),
         ):  # A dying worker may send anything.
             while True:
-                self._replies.put(pickle.load(pipe))
+                self._replies.put(receive(pipe))
         self._replies.put(("died", None))
 
     def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
         """The worker may renew the deadline through its `Deadline`. Its TunerErrors are raised here."""
         assert self._process.stdin
         with contextlib.suppress(OSError, ValueError):  # If it is dead, the listener says so.
-            _send(self._process.stdin, (method, arguments))
+            send(self._process.stdin, (method, arguments), self.scratch)
         while True:
             try:
                 kind, value = self._replies.get(timeout=min(timeout_s, 1e6) + _RENEW_EVERY_S)
@@ -125,15 +128,15 @@ def describe_exit(status: int) -> str:
 class Deadline:
     """Lets the served object say how long its next step may take."""
 
-    def __init__(self, replies: IO[bytes]) -> None:
-        self._replies = replies
+    def __init__(self, reply: Callable[[object], None]) -> None:
+        self._reply = reply
         self._seconds, self._sent_at = 0.0, 0.0
 
     def allow(self, seconds: float) -> None:
         # Most renewals are skipped: waking the parent for each would disturb short timings.
         if seconds != self._seconds or time.monotonic() - self._sent_at > _RENEW_EVERY_S:
             self._seconds, self._sent_at = seconds, time.monotonic()
-            _send(self._replies, ("deadline", seconds))
+            self._reply(("deadline", seconds))
 
     def forget(self) -> None:
         self._seconds = 0.0
@@ -155,7 +158,7 @@ def serve(factory: str, scratch: str) -> None:
     def listen() -> None:
         try:
             while True:
-                waiting.put(pickle.load(requests))
+                waiting.put(receive(requests))
         except (EOFError, pickle.UnpicklingError):  # The parent is gone, even by SIGKILL.
             for _ in range(3):  # A compiler may add a file meanwhile.
                 shutil.rmtree(scratch, ignore_errors=True)
@@ -165,7 +168,7 @@ def serve(factory: str, scratch: str) -> None:
             _kill_group(os.getpid())
 
     module, _, name = factory.partition(":")
-    deadline = Deadline(replies)
+    deadline = Deadline(reply := partial(send, replies, folder=Path(scratch)))
     served = getattr(importlib.import_module(module), name)(Path(scratch), deadline)
     (listener := threading.Thread(target=listen, daemon=True)).start()
     try:
@@ -174,17 +177,12 @@ def serve(factory: str, scratch: str) -> None:
             os.ftruncate(2, 0)  # What stderr holds at a crash then belongs to this call.
             deadline.forget()
             try:
-                reply = ("returned", getattr(served, method)(*arguments))
+                answer = ("returned", getattr(served, method)(*arguments))
             except TunerError as error:
-                reply = ("raised", error)
-            _send(replies, reply)
+                answer = ("raised", error)
+            reply(answer)
     finally:
         listener.join(_CLEAN_UP_S)  # A call also fails when the parent goes.
-
-
-def _send(pipe: IO[bytes], message: object) -> None:
-    pickle.dump(message, pipe, protocol=5)
-    pipe.flush()
 
 
 def _kill_group(leader: int) -> None:
