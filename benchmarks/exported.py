@@ -85,9 +85,7 @@ def compare(study: StudyResult, ring: Ring, launch: Callable[..., None], program
 
 def main(folder: Path) -> None:
     storage, cache, kernel = folder / "tuner.db", folder / "cache", load_kernel("matmul")
-    studies = tuner.optimize(
-        conf="wide", workloads=SHAPES, sampler="grid", storage=storage, cache_dir=cache
-    ).results
+    studies = tuner.optimize(conf="wide", workloads=SHAPES, storage=storage, cache_dir=cache).results
     for format in ("cpp", "python"):
         places = ["-o", folder / format, "--storage", storage, "--cache-dir", cache]
         timed("-m", "tuner", "export", "--format", format, *places)

@@ -1,8 +1,8 @@
-"""Tunes the matmul's wide space from nothing, and times the winners beside cuBLAS, cuBLASLt and Triton.
+"""Tunes the matmul's wide space with a warm L2, and times the winners beside cuBLAS, cuBLASLt and Triton.
 
     python -m benchmarks.matmul [--help]
 
-Needs a GPU, and PyTorch for Triton. `benchmarks.matmul_page` puts the figures into the docs.
+Needs a GPU, and PyTorch for Triton.
 """
 
 import argparse
@@ -16,7 +16,6 @@ from typing import Any
 from benchmarks import grid
 from benchmarks.common import RESULTS, save, timed
 from benchmarks.peer_cublaslt import CANDIDATES
-from benchmarks.record import write_recording
 from benchmarks.ring import Ring, fastest, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
@@ -24,9 +23,6 @@ from tuner.problem.functions import NamedFunction
 from tuner.problem.problem import Problem
 from tuner.records.measurement import Failure
 from tuner.run.options import Options
-from tuner.run.results import StudyResult
-from tuner.study.stored import select_studies
-from tuner.system import shipped
 
 HERE = Path(__file__).parent
 CUBLASLT, TRITON = (
@@ -65,7 +61,7 @@ def contest(ring: Ring, params: dict[str, Any]) -> dict[str, Any]:
 def shapes(workloads: Path, folder: Path) -> dict[str, Any]:
     cache, kernel = folder / "cache", load_kernel("matmul")
     seconds, out = timed(
-        *("-m", "tuner", "optimize", "--conf=wide", "--sampler=grid", "--workloads", workloads, "--json"),
+        *("-m", "tuner", "optimize", "--conf=wide", "--workloads", workloads, "--json"),
         *("--storage", folder / "tuner.db", "--cache-dir", cache),
     )
     results, rows = json.loads(out)["results"], []
@@ -87,31 +83,18 @@ def shapes(workloads: Path, folder: Path) -> dict[str, Any]:
     }
 
 
-def ship(storage: Path) -> None:
-    studies = [StudyResult.load(stored) for stored in select_studies(str(storage), None)]
-    write_recording(load_kernel("matmul"), studies, shipped.RECORDINGS)
-    folder = shipped.ROOT / "studies/winners/matmul"
-    timed("-m", "tuner", "export", "matmul", "--format=csv", "-o", folder, "--storage", storage)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workloads", type=Path, default=HERE / "matmul_shapes.csv")
     parser.add_argument("--name", default="matmul", help="of the file in results/")
     parser.add_argument("--only", choices=["shapes", "grid"], help="the other part's figures are kept")
-    parser.add_argument("--keep", type=Path, help="a new folder for the database and the builds")
-    parser.add_argument("--ship", action="store_true", help="write the recording and winners in studies/")
     asked = parser.parse_args()
     path = RESULTS / f"{asked.name}.json"
     figures = json.loads(path.read_text()) if asked.only and path.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
         if asked.only != "grid":
-            if asked.keep:
-                asked.keep.mkdir()
-            figures |= shapes(asked.workloads, folder := asked.keep or Path(scratch))
+            figures |= shapes(asked.workloads, Path(scratch))
             save(asked.name, figures)
-            if asked.ship:
-                ship(folder / "tuner.db")
         if asked.only != "shapes":
             save(asked.name, figures | {"grid": grid.rates(Path(scratch) / "grid")})
 

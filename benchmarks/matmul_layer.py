@@ -1,9 +1,9 @@
 """Tunes the matmul from nothing, exports it, and times it as a model calls it. Needs a GPU and PyTorch.
 
-    python -m benchmarks.matmul_layer SHAPES.csv [SHAPES.csv …] [--trials N]
+    python -m benchmarks.matmul_layer SHAPES.csv [SHAPES.csv …] [--trials N] [--keep FOLDER] [--ship]
 
 Each file is tuned in one run. Each call then reads other weights, and a small kernel runs between calls.
-That timing uses PyTorch alone.
+That timing uses PyTorch alone. `benchmarks.matmul_page` puts the figures into the docs.
 """
 
 import argparse
@@ -22,11 +22,21 @@ from typing import Any
 import torch
 
 from benchmarks import peer_cublaslt
-from benchmarks.common import save, timed
+from benchmarks.common import save, saved, timed
+from benchmarks.record import write_recording
 from benchmarks.ring import Timer, fastest, in_turn
 from tuner.backends.registry import load_kernel
+from tuner.run.results import StudyResult
+from tuner.search.options import DEFAULT_TRIALS
+from tuner.study.stored import select_studies
+from tuner.system import shipped
 
 CALLS, ROUNDS = 20, 31
+RATIOS = {
+    "vs_cublas": ("cublas_us", "tuner_us"),
+    "vs_cublaslt": ("cublaslt_us", "tuner_us"),
+    "vs_cublas_warm": ("warm_cublas_us", "warm_tuner_us"),
+}
 Product = Callable[[torch.Tensor], Callable[[], object]]
 """Takes one copy of B, and gives the call that multiplies by it on the current stream."""
 
@@ -67,13 +77,15 @@ class Layer:
         product(self.weights[0])()
         return float(torch.linalg.norm(self.c - self._exact) / torch.linalg.norm(self._exact))
 
-    def timer(self, product: Product) -> Timer:
-        """It gives the ms of a call and of the small kernel after it."""
-        calls, graph = [product(b) for b in self.weights], torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            for number in range(CALLS):
-                calls[number % len(calls)]()
+    def timer(self, product: Product, *, warm: bool = False) -> Timer:
+        """It gives the time of a call and the small kernel after it; if `warm`, of one call repeated."""
+        calls, graph = [product(b) for b in self.weights[: 1 if warm else None]], torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        for number in range(CALLS):
+            calls[number % len(calls)]()
+            if not warm:
                 self._between.neg_()
+        graph.capture_end()
         return partial(_ms_a_call, graph)
 
 
@@ -106,7 +118,11 @@ def times_of(layer: Layer, package: ModuleType) -> dict[str, float]:
     }
     times = in_turn(timers, ROUNDS)
     between = times.pop("between")
-    return {name: round(time - between, 3) for name, time in times.items()}
+    repeated: dict[str, Product] = {"warm_tuner_us": ours, "warm_cublas_us": layer.by_cublas}
+    warm = in_turn({name: layer.timer(product, warm=True) for name, product in repeated.items()}, ROUNDS // 2)
+    return {
+        name: round(time, 3) for name, time in ({n: t - between for n, t in times.items()} | warm).items()
+    }
 
 
 def exported_to(folder: Path) -> ModuleType:
@@ -118,42 +134,52 @@ def exported_to(folder: Path) -> ModuleType:
 
 def run_set(shapes: Path, trials: int, folder: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Its summary, and a row for each shape."""
+    folder.mkdir(parents=True)
     seconds, out = timed(
-        "-m", "tuner", "optimize", "--conf=wide", "--l2=rotate", "--sampler=gp", f"--trials={trials}",
-        "--workloads", shapes, "--storage", folder / "tuner.db", "--cache-dir", folder / "cache",
+        "-m", "tuner", "optimize", "--conf=wide", "--l2=rotate", f"--trials={trials}", "--workloads", shapes,
+        "--storage", folder / "tuner.db", "--cache-dir", folder / "cache",
         "--export", folder / "export", "--export-format=python", "--json",
     )  # fmt: skip
     package, rows = exported_to(folder / "export"), []
+    print(f"{shapes.stem} is tuned in {seconds:.1f} s", flush=True)
     for result in json.loads(out)["results"]:
         best, times = result["best"], times_of(Layer(result["workload"]), package)
-        about = {"set": shapes.stem, "vs_cublas_when_tuned": best["vs_baseline"], "params": best["params"]}
-        rows.append(result["workload"] | times | about)
-        print(rows[-1], flush=True)
-    summary: dict[str, Any] = {"tuning_s": round(seconds, 1)}
-    for peer in ("cublas", "cublaslt"):
-        ratios = [row[f"{peer}_us"] / row["tuner_us"] for row in rows]
-        summary[f"vs_{peer}"] = {"mean": round(geometric_mean(ratios), 3), "lowest": round(min(ratios), 3)}
+        about = {"set": shapes.stem, "vs_cublas_when_tuned": best["vs_baseline"], "counts": result["counts"]}
+        rows.append(result["workload"] | times | about | {"params": best["params"]})
+    summary: dict[str, Any] = {"tuning_s": round(seconds, 1), "trials": trials}
+    for name, (peer, own) in RATIOS.items():
+        ratios = [row[peer] / row[own] for row in rows]
+        summary[name] = {"mean": round(geometric_mean(ratios), 3), "lowest": round(min(ratios), 3)}
     return summary, rows
+
+
+def ship(storage: Path) -> None:
+    studies = [StudyResult.load(stored) for stored in select_studies(str(storage), None)]
+    write_recording(load_kernel("matmul"), studies, shipped.RECORDINGS)
+    folder = shipped.ROOT / "studies/winners/matmul"
+    timed("-m", "tuner", "export", "matmul", "--format=csv", "-o", folder, "--storage", storage)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", type=Path, nargs="+")
-    parser.add_argument("--trials", type=int, default=100, help="for each shape")
+    parser.add_argument("shapes", type=Path, nargs="+", help="the figures of other files are kept")
+    parser.add_argument("--trials", type=int, default=DEFAULT_TRIALS, help="for each shape")
+    parser.add_argument("--keep", type=Path, help="a folder for each file's database, builds and export")
+    parser.add_argument("--ship", action="store_true", help="write the recording and winners in studies/")
     asked = parser.parse_args()
     torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-    figures: dict[str, Any] = {
-        "gpu": torch.cuda.get_device_name(),
-        "trials": asked.trials,
-        "sets": {},
-        "shapes": [],
-    }
+    gpu, figures = torch.cuda.get_device_name(), saved("matmul_layer")
+    if figures.get("gpu") != gpu:
+        figures = {"gpu": gpu, "sets": {}, "shapes": []}
     for shapes in asked.shapes:
         with tempfile.TemporaryDirectory() as scratch, torch.cuda.stream(torch.cuda.Stream()):
-            figures["sets"][shapes.stem], rows = run_set(shapes, asked.trials, Path(scratch))
-        figures["shapes"] += rows
-        save("matmul_layer", figures)
+            folder = (asked.keep or Path(scratch)) / shapes.stem
+            figures["sets"][shapes.stem], rows = run_set(shapes, asked.trials, folder)
+            figures["shapes"] = [row for row in figures["shapes"] if row["set"] != shapes.stem] + rows
+            save("matmul_layer", figures)
+            if asked.ship:
+                ship(folder / "tuner.db")
 
 
 if __name__ == "__main__":

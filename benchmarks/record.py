@@ -4,7 +4,7 @@
 
 Run it again whenever the matmul's source, spec or reference changes. Until then, a replay says that its
 times are of an earlier build.
-`benchmarks.matmul --ship` writes that of the wide space, and `benchmarks.built_in` the other kernels'.
+`benchmarks.matmul_layer --ship` writes that of the wide space, and `benchmarks.built_in` the other kernels'.
 """
 
 import json

@@ -3,9 +3,6 @@
 python -m benchmarks.wall_time
 """
 
-import re
-import tempfile
-from pathlib import Path
 from statistics import mean
 from typing import Any
 
@@ -15,23 +12,19 @@ from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
 from tuner.problem.problem import Problem
 from tuner.run.options import Options
-from tuner.system import shipped
 
 SAMPLERS, SECONDS = ("random", "tpe", "gp"), 6
 SHAPES = ["1024x4096x1024", "256x4096x4096", "512x512x8192", "1000x1000x1000"]
 
 
-def search(conf: Path, seed: int, shape: str) -> dict[str, dict[str, Any]]:
-    flags = ["--conf", conf, "--shape", shape, f"--seed={seed}", f"--time={SECONDS}", "--trials=9999"]
+def search(seed: int, shape: str) -> dict[str, dict[str, Any]]:
+    flags = ["--conf=wide", "--shape", shape, f"--seed={seed}", f"--time={SECONDS}", "--trials=9999"]
     runs = {sampler: fresh_run(*flags, f"--sampler={sampler}") for sampler in SAMPLERS}
     return {sampler: result | {"process_s": seconds} for sampler, (seconds, result) in runs.items()}
 
 
-def main(conf: Path) -> None:
-    # Without its rules of thumb, the wide space is far larger than a few seconds can build.
-    wide = (shipped.ROOT / "kernels/matmul/wide.conf").read_text()
-    conf.write_text(re.sub(r"(?m)^(skip|atomic_split|tma_load) .*", "", wide))
-    runs, kernel, times = [search(conf, *case) for case in enumerate(SHAPES)], load_kernel("matmul"), []
+def main() -> None:
+    runs, kernel, times = [search(*case) for case in enumerate(SHAPES)], load_kernel("matmul"), []
     with Machine(kernel, Options()) as machine:
         for results in runs:
             with Ring(machine, Problem(kernel, results["gp"]["workload"], machine.hardware)) as ring:
@@ -50,5 +43,4 @@ def main(conf: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch, "space.conf"))
+    main()

@@ -5,6 +5,7 @@ Shared memory must be dynamic, and blocks and clusters one-dimensional. emulated
 
 import subprocess
 import tempfile
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from inline_ptx import EMULATED, without_asm
 from support import ROOT
 
 from tuner.backends.registry import problems_without_device
+from tuner.problem.problem import Problem
+from tuner.records.hardware import typical_hardware
 from tuner.records.steps import Scalar, TensorMap
 
 PROGRAM = """
@@ -34,9 +37,10 @@ COMPILER = ["c++", "-std=c++20", "-Wno-psabi", f"-I{EMULATED}", *TRAPS]
 SHARED_MEMORY = "-Wl,--defsym=shared=on_chip,--defsym=memory=on_chip"
 
 
-def on_the_cpu(kernel, workload, parameters, holds="true"):
+def on_the_cpu(kernel, workload, parameters, holds="true", sm_count=132):
     """A function from the inputs to all arrays. `holds` is C++ about `shared_bytes` and `block`."""
     (problem,) = problems_without_device(kernel, None, [workload], "sm_90")
+    problem = Problem(problem.kernel, problem.workload, replace(typical_hardware("sm_90"), sm_count=sm_count))
     configuration = problem.kernel.completed(parameters, problem.context)
     assert not problem.kernel.broken_by(problem.values(configuration))
     fields = []

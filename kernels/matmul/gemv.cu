@@ -15,12 +15,16 @@ __device__ inline Eight widen(uint4 bits) {
   return {p.x, p.y, q.x, q.y, r.x, r.y, s.x, s.y};
 }
 
-// B is read once, so it bypasses L1, which then keeps A. (`no_allocate` would also make L2 drop B first.)
+// B is read once, so it bypasses L1, which then keeps A. `no_allocate` also makes L2 drop B first.
 // Gives zeros unless `inside`.
 __device__ inline uint4 stream(const uint4* address, bool inside) {
   uint4 bits{};
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];}"
-               : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w) : "l"(address), "r"(int(inside)));
+  if constexpr (STREAM_B)
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];}"
+                 : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w) : "l"(address), "r"(int(inside)));
+  else
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];}"
+                 : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w) : "l"(address), "r"(int(inside)));
   return bits;
 }
 

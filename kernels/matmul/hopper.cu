@@ -4,16 +4,26 @@
 //
 // A cluster is CLUSTER_M x CLUSTER_N blocks with neighbouring tiles, which load each shared part of A and B
 // once between them, times SPLIT_K such teams, which take a share of k each and add up at the end.
+// With TAIL_SPLIT, they do so only in the last, partial wave, and take whole tiles before it.
 // With ATOMIC_SPLIT, the rows of the grid share k instead, and add to a C that `clear` has set to zero.
 #include "hopper_store.cuh"
-#include "hopper_unaligned.cuh"
 #include "overlap.cuh"
 
 #if TMA_LOAD
 using Matrix = TensorMap;
 #else
+#include "hopper_unaligned.cuh"
 using Matrix = const unsigned short*;
 #endif
+constexpr bool stores_by_map = STORE_BUFFERS > 0 || (REUSE_RING && SPLIT_K == 1);
+
+// Starts B's first steps on their way to L2. That needs neither the barriers nor the end of the last kernel.
+__device__ __forceinline__ void prefetch_steps(const Work& work, const TensorMap& b) {
+  Job job = work.job(work.first);
+#pragma unroll 1
+  for (u32 step = job.first_step; step < job.first_step + min(job.steps, u32(PREFETCH)); ++step)
+    B::boxes(job.corner.column, step, work.down, [&](u32, int row, int column) { prefetch_box(b, row, column); });
+}
 
 __device__ __forceinline__ void produce(const Work& work, const TensorMap& a, const TensorMap& b) {
   int same_row = 0, same_column = 0;
@@ -21,44 +31,52 @@ __device__ __forceinline__ void produce(const Work& work, const TensorMap& a, co
   for (int i = 0; i < CLUSTER_M; ++i) same_column |= 1 << work.rank_of(i, work.across, work.share);
   u32 position = 0;
 #pragma unroll 1
-  for (u32 tile = work.first_tile; work.has(tile); tile += work.stride) {
-    Place corner = work.corner(tile);
+  for (u32 number = work.first; number < work.jobs; number += work.stride) {
+    Job job = work.job(number);
     // The consumers' stores follow from these loads, so one wait serves both. For ATOMIC_SPLIT, see `clear`.
-    if (!ATOMIC_SPLIT && tile == work.first_tile) wait_for_last_kernel();
+    if (!ATOMIC_SPLIT && number == work.first) wait_for_last_kernel();
 #pragma unroll 1
-    for (u32 step = work.first_step; step < work.first_step + work.steps; ++step, ++position) {
-      barrier_wait(empty(position), !lap(position));
-      barrier_expect(full(position), stage_bytes);
-      A::load(stage(position), a, corner.row, step, work.across, full(position), same_row);
-      B::load(stage(position) + A::bytes, b, corner.column, step, work.down, full(position), same_column);
+    for (u32 step = job.first_step; step < job.first_step + job.steps; ++step, ++position) {
+      u32 stage = Ring::stage(position), full = Ring::full(position);
+      Ring::wait_until_empty(position);
+      barrier_expect(full, stage_bytes);
+      B::load(stage + A::bytes, b, job.corner.column, step, work.down, full, same_column);
+      A::load(stage, a, job.corner.row, step, work.across, full, same_row);
     }
   }
   // The block must outlast the team's last messages to its barriers, which its own loads precede too.
   if constexpr (team > 1)
-    for (int i = 0; i < STAGES; ++i, ++position) barrier_wait(empty(position), !lap(position));
+    for (int i = 0; i < STAGES; ++i, ++position) Ring::wait_until_empty(position);
 }
 
 // Every producer of the team may write to a stage, so each of them is told that this warp is done with it.
 __device__ inline void release(const Work& work, u32 position) {
   int lane = threadIdx.x % 32;
   if (lane >= team) return;
-  if constexpr (team == 1) barrier_arrive(empty(position));
-  else barrier_arrive(empty(position), work.share * team + lane);
+  if constexpr (team == 1) barrier_arrive(Ring::empty(position));
+  else barrier_arrive(Ring::empty(position), work.share * team + lane);
 }
 
-// Starts the products of one tile. Those of the last stage are still under way at the end.
-__device__ __forceinline__ void multiply_tile(const Work& work, u32 position, int first_row) {
+// Multiplies one band by the `part`th 16 along k. `a` and `b` are where the stage's operands begin for this warpgroup.
+template <int Band>
+__device__ __forceinline__ void multiply_band(u32 a, u32 b, int part, bool adds) {
+  u64 of_a = A::described(a, SWAP ? 0 : 64 * Band, part), of_b = B::described(b, SWAP ? 64 * Band : 0, part);
+  if constexpr (SWAP) multiply<width, Band * width / 2, B::across, A::across>(of_b, of_a, adds);
+  else multiply<width, Band * width / 2, A::across, B::across>(of_a, of_b, adds);
+}
+
+// Starts the products of one job. Those of the last stage are still under way at the end.
+__device__ __forceinline__ void multiply_job(const Work& work, u32 steps, u32 position, int top) {
 #pragma unroll 1
-  for (u32 step = 0; step < work.steps; ++step, ++position) {
-    u32 a = stage(position) + 2 * depth * first_row, b = stage(position) + A::bytes;
-    barrier_wait(full(position), lap(position));
+  for (u32 step = 0; step < steps; ++step, ++position) {
+    u32 a = Ring::stage(position), b = a + A::bytes;
+    (SWAP ? b : a) += 2 * depth * top;
+    Ring::wait_until_full(position);
     begin_products();
 #pragma unroll
     for (int part = 0; part < depth / 16; ++part) {
-      u64 right = B::described(b, 0, part);
-      multiply<HOPPER_N, 0, TRANSPOSE_A, !TRANSPOSE_B>(A::described(a, 0, part), right, step || part);
-      if constexpr (bands == 2)
-        multiply<HOPPER_N, HOPPER_N / 2, TRANSPOSE_A, !TRANSPOSE_B>(A::described(a, 64, part), right, step || part);
+      multiply_band<0>(a, b, part, step || part);
+      if constexpr (bands == 2) multiply_band<1>(a, b, part, step || part);
     }
     end_products();
     wait_for_products<1>();
@@ -68,33 +86,37 @@ __device__ __forceinline__ void multiply_tile(const Work& work, u32 position, in
 
 __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, const Matrix& c_map, int m, int n) {
   constexpr int turns = warpgroups / sharers;
-  u32 warpgroup = warp / 4;
-  int first_row = warpgroup % sharers * bands * 64, first_turn = warpgroup / sharers;
-  u32 position = first_turn * work.steps, sent = 0;
+  u32 warpgroup = warp / 4, first_turn = warpgroup / sharers, position = 0, sent = 0;
+  int top = warpgroup % sharers * bands * 64;
   declare_sums();
-  for (u32 tile = work.first_tile + first_turn * work.stride; work.has(tile); tile += turns * work.stride) {
-    Output out{c, m, n, work.corner(tile)};
-    out.corner.row = warp % 4 * 16 < HOPPER_M ? out.corner.row + first_row + warp % 4 * 16 : m;
-    if (turns == 2 && tile != work.first_tile) pair_sync(1 + warpgroup);
-    multiply_tile(work, position, first_row);
-    if (turns == 2 && work.has(tile + work.stride)) pair_arrive(2 - warpgroup);
+  for (u32 number = work.first + first_turn * work.stride; number < work.jobs; number += turns * work.stride) {
+    Job job = work.job(number);
+    Output out{c, m, n, warp % 4 * 16 < height ? moved(job.corner, top + warp % 4 * 16, 0) : Place{m, n}};
+    bool is_last = number + work.stride >= work.jobs;
+    if (turns == 2 && number != work.first) position += job.steps, warpgroups_sync<2>(1 + warpgroup);
+    multiply_job(work, job.steps, position, top);
+    if (turns == 2 && !is_last) pair_arrive(2 - warpgroup);
     if (ATOMIC_SPLIT) wait_for_last_kernel();  // That is `clear`.
     wait_for_products<0>();
-    release(work, position + work.steps - 1);
-    position += turns * work.steps;
+    position += job.steps;
+    release(work, position - 1);
 
     float4 sums[fragments];
     read_sums<4 * fragments>(&sums[0].x);
     if constexpr (SPLIT_K > 1) {
-      return add_shares(work, out, sums, warp);
-    } else if constexpr (STORE_BUFFERS > 0) {
-      store_by_copy_engine<STORE_BUFFERS>(out, c_map, sums, warp, sent);
-    } else {
-#pragma unroll
-      for (int fragment = 0; fragment < fragments; ++fragment) out.store(fragment, sums[fragment]);
+      if (job.is_share) {
+        add_shares(work, out, sums, warp);
+        break;
+      }
+    } else if constexpr (REUSE_RING) {
+      if (is_last) {
+        store_through_ring(out, c_map, sums, warp);
+        break;
+      }
     }
+    store_tile<STORE_BUFFERS>(out, c_map, sums, warp, sent);
   }
-  if (STORE_BUFFERS > 0) wait_for_stores<0>();
+  if (stores_by_map) wait_for_stores<0>();
 }
 
 #if ATOMIC_SPLIT
@@ -110,8 +132,9 @@ extern "C" __global__ void clear(float4* c, int m, int n) {
 extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     const __grid_constant__ Matrix a, const __grid_constant__ Matrix b, const __grid_constant__ Matrix c_map,
     void* c, int m, int n, int k) {
-  // Three warpgroups start with 168 registers a thread. The producer gives up most of its own.
-  constexpr bool trades_registers = TMA_LOAD && warpgroups == 2 && 4 * fragments > 128;
+  // Three warpgroups start with 168 registers a thread, and four with 128. The producer gives up most of its own.
+  constexpr int registers = warpgroups == 3 ? 160 : 240;
+  constexpr bool trades_registers = TMA_LOAD && warpgroups > 1 && 4 * fragments > (warpgroups == 3 || SWAP ? 88 : 128);
   constexpr int producer = 4 * warpgroups;
   // The shuffle tells the compiler that the whole warp has one value, which keeps addresses in uniform registers.
   u32 warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
@@ -119,18 +142,25 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
 #if TMA_LOAD
   if (warp == producer && is_elected()) {
     prefetch(a), prefetch(b);
-    if (STORE_BUFFERS > 0) prefetch(c_map);
+    if (stores_by_map) prefetch(c_map);
   }
 #endif
-  if (threadIdx.x < STAGES) {
-    barrier_init(full(threadIdx.x), TMA_LOAD ? 1 : 128);
-    barrier_init(empty(threadIdx.x), 4 * sharers * team);
+  // The threads of a warp would set up their barriers one after another, so each warp takes a few.
+  if (is_elected()) {
+#pragma unroll 1
+    for (u32 stage = warp; stage < STAGES; stage += producer + 4)
+      barrier_init(Ring::full(stage), TMA_LOAD ? 1 : 128), barrier_init(Ring::empty(stage), 4 * sharers * team);
+    if (int(warp) < inboxes) barrier_init(delivered(warp), 1);
+    if (REUSE_RING && SPLIT_K > 1 && warp == 0) barrier_init(vacated(), 4 * warpgroups * SPLIT_K);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
-  if (int(threadIdx.x) < inboxes) barrier_init(delivered(threadIdx.x), 1);
-  if (warp == 0) asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   Work work(m, n, k);
   __syncthreads();
-  if (team * SPLIT_K > 1) cluster_sync();
+  if (team * SPLIT_K > 1) arrive_in_cluster();
+#if TMA_LOAD && PREFETCH
+  if (warp == producer && work.first < work.jobs && is_elected()) prefetch_steps(work, b);
+#endif
+  if (team > 1) wait_for_cluster();  // Shares alone do not meet before `add_shares`.
 
   if (warp >= producer) {
     if (trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
@@ -140,7 +170,7 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     produce(work, a, b, m, n, k);
 #endif
   } else {
-    if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 240;");
+    if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
     consume(work, warp, c, c_map, m, n);
   }
 }

@@ -18,6 +18,19 @@ __device__ inline void write(u32 address, uint4 v) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
 
+__device__ inline void write(u32 address, float4 v) {
+  write(address, uint4{__float_as_uint(v.x), __float_as_uint(v.y), __float_as_uint(v.z), __float_as_uint(v.w)});
+}
+
+// A warp's two 8 x 8 matrices of 16-bit values, each `Transposed` or not. Its first 16 lanes give the rows' addresses.
+template <bool Transposed>
+__device__ inline void write_fragment(u32 row, u32 upper, u32 lower) {
+  if constexpr (Transposed)
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(upper), "r"(lower) : "memory");
+  else
+    asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(upper), "r"(lower) : "memory");
+}
+
 // ---- Barriers in shared memory. One completes a phase when its arrivals and its expected bytes are in.
 
 __device__ inline void barrier_init(u32 barrier, int arrivals) {
@@ -55,10 +68,9 @@ __device__ inline void send(float4 v, u32 address, u32 barrier, int rank) {
                : "memory");
 }
 
-// It does not wait for earlier writes to land.
-__device__ inline void cluster_sync() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-}
+// The two halves of the cluster's barrier. It does not wait for earlier writes to land.
+__device__ inline void arrive_in_cluster() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+__device__ inline void wait_for_cluster() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 // ---- The copy engine (TMA). It moves one box of a matrix, reading zeros and dropping writes past the edge.
 
@@ -68,17 +80,26 @@ struct alignas(64) TensorMap {
 
 __device__ inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
+// Only as far as L2, which later writes to the matrix keep up to date.
+__device__ inline void prefetch_box(const TensorMap& map, int row, int column) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row));
+}
+
 // With several `Receivers`, the box and its bytes' arrival reach each block whose rank is a bit of `mask`.
-template <int Receivers>
+// What `Streams` is the first to leave L2.
+template <int Receivers, bool Streams = false>
 __device__ inline void load_box(u32 to, const TensorMap& map, int row, int column, u32 barrier, unsigned short mask) {
+  u64 policy;
+  if constexpr (Streams) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
   if constexpr (Receivers > 1)
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                 " [%0], [%1, {%2, %3}], [%4], %5;"
-                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(mask) : "memory");
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
+                 " [%0], [%1, {%2, %3}], [%4], %5, %6;"
+                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(mask), "l"(policy) : "memory");
   else
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 " [%0], [%1, {%2, %3}], [%4];"
-                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier) : "memory");
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+                 " [%0], [%1, {%2, %3}], [%4], %5;"
+                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy) : "memory");
 }
 
 // Shows this thread's writes to shared memory to the copy engine and the tensor cores.
@@ -161,7 +182,11 @@ __device__ inline void wait_for_products() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// ---- Barriers between two warpgroups, by number.
+// ---- Barriers between warpgroups, by number.
 
-__device__ inline void pair_sync(int number) { asm volatile("bar.sync %0, 256;" ::"r"(number) : "memory"); }
+template <int Warpgroups>
+__device__ inline void warpgroups_sync(int number) {
+  asm volatile("bar.sync %0, %1;" ::"r"(number), "n"(128 * Warpgroups) : "memory");
+}
+
 __device__ inline void pair_arrive(int number) { asm volatile("bar.arrive %0, 256;" ::"r"(number) : "memory"); }

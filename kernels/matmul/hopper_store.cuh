@@ -2,72 +2,122 @@
 #pragma once
 #include "hopper_layout.cuh"
 
+// So far below and to the right of `place`, as wgmma sees the tile.
+__device__ inline Place moved(Place place, int below, int right) {
+  return {place.row + (SWAP ? right : below), place.column + (SWAP ? below : right)};
+}
+
 // Where a warp's sums go. `corner` is the first element of its first fragment.
 struct Output {
   void* c;
   int m, n;
   Place corner;
 
-  __device__ Place of(int fragment) const {
-    return {corner.row + fragment / fragments_in_band * 64, corner.column + fragment % fragments_in_band * 8};
+  __device__ static Place offset(int fragment, int below = 0) {
+    return moved({}, fragment / fragments_in_band * 64 + below, fragment % fragments_in_band * 8);
   }
+
+  __device__ Place of(int fragment) const { return {corner.row + offset(fragment).row, corner.column + offset(fragment).column}; }
 
   __device__ void store(int fragment, float4 sums) const {
-    int row = of(fragment).row + threadIdx.x % 32 / 4, column = of(fragment).column + threadIdx.x % 4 * 2;
-    if (column < n && row < m) put(row, column, sums.x, sums.y);
-    if (column < n && row + 8 < m) put(row + 8, column, sums.z, sums.w);
+    put(offset(fragment), sums.x, sums.y), put(offset(fragment, 8), sums.z, sums.w);
   }
 
-  __device__ void put(int row, int column, float x, float y) const {
-    size_t index = size_t(row) * n + column;
-    if constexpr (ATOMIC_SPLIT) {
-      add_two(static_cast<float*>(c) + index, x, y);
-    } else if constexpr (C_MULTIPLE == 2) {
-      store_two(c, index, x, y);
+  // `at` counts from this thread's first element, so that it is a constant.
+  __device__ void put(Place at, float x, float y) const {
+    Place own = moved(corner, threadIdx.x % 32 / 4, threadIdx.x % 4 * 2);
+    auto is_inside = [&](Place at) { return at.row < m - own.row && at.column < n - own.column; };
+    char* to = static_cast<char*>(c) + (size_t(own.row) * n + own.column) * output_bytes;
+    to += (size_t(at.row) * u32(n) + at.column) * output_bytes;
+    if constexpr (ATOMIC_SPLIT && !SWAP) {
+      if (is_inside(at)) add_two(reinterpret_cast<float*>(to), x, y);
+    } else if constexpr (C_MULTIPLE == 2 && !SWAP) {
+      if (is_inside(at)) store_two(to, 0, x, y);
     } else {
-      store_one(c, index, x);
-      if (column + 1 < n) store_one(c, index + 1, y);
+      if (is_inside(at)) store_one(to, 0, x);
+      if (is_inside(moved(at, 0, 1))) store_one(to, SWAP ? u32(n) : 1, y);
     }
   }
 };
 
-// `sent` counts this warp's pieces, which take its STORE_BUFFERS buffers in turn.
-template <int Buffers, typename Map>
-__device__ __forceinline__ void store_by_copy_engine(const Output& out, const Map& map, const float4* sums,
-                                                     u32 warp, u32& sent) {
+// Lays the `i`th fragment of a piece into `buffer`, as the copy engine expects it.
+__device__ __forceinline__ void lay_out(int buffer, int i, float4 sums) {
   int lane = threadIdx.x % 32;
-#pragma unroll
-  for (int first = 0; first < fragments; first += fragments_in_piece, ++sent) {
-    int buffer = pieces_at + (warp * Buffers + sent % Buffers) * piece_bytes;
-    if (lane == 0) wait_for_stores<Buffers - 1>();
-    __syncwarp();
-#pragma unroll
-    for (int i = 0; i < fragments_in_piece; ++i) {
-      u32 at = swizzled<piece_row_bytes>(lane / 4 * piece_row_bytes + (8 * i + lane % 4 * 2) * output_bytes);
-      store_two(memory + buffer + at, 0, sums[first + i].x, sums[first + i].y);
-      store_two(memory + buffer + at + piece_bytes / 2, 0, sums[first + i].z, sums[first + i].w);
-    }
-    publish_writes();
-    __syncwarp();
-    if (lane == 0) store_box<ATOMIC_SPLIT>(map, out.of(first).row, out.of(first).column, shared(buffer));
+  auto offset = [&](Place place) {
+    return buffer + swizzled<piece_swizzle>(place.row * piece_row_bytes + place.column * output_bytes);
+  };
+  if constexpr (output_bytes == 2) {
+    Place row = SWAP ? Place{8 * i + lane % 8, lane & 8} : Place{lane % 16, 8 * i};
+    write_fragment<SWAP>(shared(offset(row)), narrow(sums.x, sums.y), narrow(sums.z, sums.w));
+  } else {
+    auto put = [&](int below, float x, float y) {
+      Place place = moved({}, below, 8 * i + lane % 4 * 2);
+      if constexpr (SWAP) store_one(memory + offset(place), 0, x), store_one(memory + offset(moved(place, 0, 1)), 0, y);
+      else store_two(memory + offset(place), 0, x, y);
+    };
+    put(lane / 4, sums.x, sums.y), put(lane / 4 + 8, sums.z, sums.w);
   }
 }
 
-// With SPLIT_K a block has one tile. Each warp sends its sums to the same warp of the blocks that add them up, in
+// `next_buffer` is given a piece's number, and gives the offset of shared memory that is free for it.
+template <typename Map, typename NextBuffer>
+__device__ __forceinline__ void store_by_copy_engine(const Output& out, const Map& map, const float4* sums,
+                                                     NextBuffer next_buffer) {
+#pragma unroll
+  for (int first = 0; first < fragments; first += fragments_in_piece) {
+    int buffer = next_buffer(first / fragments_in_piece);
+#pragma unroll
+    for (int i = 0; i < fragments_in_piece; ++i) lay_out(buffer, i, sums[first + i]);
+    publish_writes();
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) store_box<ATOMIC_SPLIT>(map, out.of(first).row, out.of(first).column, shared(buffer));
+  }
+}
+
+// `sent` counts this warp's pieces, which take its buffers in turn.
+template <int Buffers, typename Map>
+__device__ __forceinline__ void store_tile(const Output& out, const Map& map, const float4* sums, u32 warp, u32& sent) {
+  if constexpr (Buffers > 0) {
+    store_by_copy_engine(out, map, sums, [&](int) {
+      if (threadIdx.x % 32 == 0) wait_for_stores<Buffers - 1>();
+      __syncwarp();
+      return pieces_at + (warp * Buffers + sent++ % Buffers) * piece_bytes;
+    });
+  } else {
+#pragma unroll
+    for (int fragment = 0; fragment < fragments; ++fragment) out.store(fragment, sums[fragment]);
+  }
+}
+
+// After a block's last job its ring is free, and has room for every piece at once.
+template <typename Map>
+__device__ __forceinline__ void store_through_ring(const Output& out, const Map& map, const float4* sums, u32 warp) {
+  warpgroups_sync<sharers>(1);
+  store_by_copy_engine(out, map, sums, [&](int piece) { return (warp * pieces + piece) * piece_bytes; });
+}
+
+// A share is a block's last job. Each warp sends its sums to the same warp of the blocks that add them up, in
 // a fixed order. No block reads another's memory, so one may end as soon as its own inboxes are full.
 __device__ __forceinline__ void add_shares(const Work& work, const Output& out, const float4* sums, u32 warp) {
-  if (out.corner.row >= out.m) return;
-  auto slot = [&](int share, int i) {
-    return inboxes_at + warp * inbox_bytes + (share * run + i) * fragment_bytes + threadIdx.x % 32 * 16;
-  };
+  int lane = threadIdx.x % 32;
+  if (team == 1) wait_for_cluster();
+  if constexpr (REUSE_RING) {
+    if (lane < SPLIT_K) barrier_arrive(vacated(), work.rank_of(work.down, work.across, lane));
+    barrier_wait(vacated(), 0);
+  }
+  if (out.corner.row >= out.m || out.corner.column >= out.n) return;
+  auto slot = [&](int share, int i) { return inboxes_at + warp * inbox_bytes + (share * run + i) * fragment_bytes + lane * 16; };
 #pragma unroll
-  for (int fragment = 0; fragment < fragments; ++fragment)
-    send(sums[fragment], shared(slot(work.share, fragment % run)), delivered(warp),
-         work.rank_of(work.down, work.across, fragment / run));
+  for (int fragment = 0; fragment < fragments; ++fragment) {
+    int to = slot(work.share, fragment % run), adder = fragment / run;
+    float4 part = sums[fragment];
+    if (adder != work.share) send(part, shared(to), delivered(warp), work.rank_of(work.down, work.across, adder));
+    else write(shared(to), part);
+  }
 
   int first = work.share * run, count = min(run, fragments - first);
   if (count <= 0) return;
-  if (is_elected()) barrier_expect(delivered(warp), SPLIT_K * count * fragment_bytes);
+  if (is_elected()) barrier_expect(delivered(warp), (SPLIT_K - 1) * count * fragment_bytes);
   barrier_wait(delivered(warp), 0);
 #pragma unroll
   for (int i = 0; i < run; ++i) {

@@ -72,17 +72,17 @@ __device__ __forceinline__ void produce(const Work& work, const unsigned short* 
   u32 position = 0;
   wait_for_last_kernel();
 #pragma unroll 1
-  for (u32 tile = work.first_tile; work.has(tile); tile += work.stride) {
-    Place corner = work.corner(tile);
+  for (u32 number = work.first; number < work.jobs; number += work.stride) {
+    Job job = work.job(number);
 #pragma unroll 1
-    for (u32 step = work.first_step; step < work.first_step + work.steps; ++step, ++position) {
-      Carried<HOPPER_M, TRANSPOSE_A> from_a(a, m, k, corner.row, step);
-      Carried<HOPPER_N, !TRANSPOSE_B> from_b(b, n, k, corner.column, step);
-      barrier_wait(empty(position), !lap(position));
-      from_a.put(stage(position));
-      from_b.put(stage(position) + A::bytes);
+    for (u32 step = job.first_step; step < job.first_step + job.steps; ++step, ++position) {
+      Carried<HOPPER_M, TRANSPOSE_A> from_a(a, m, k, job.corner.row, step);
+      Carried<HOPPER_N, !TRANSPOSE_B> from_b(b, n, k, job.corner.column, step);
+      Ring::wait_until_empty(position);
+      from_a.put(Ring::stage(position));
+      from_b.put(Ring::stage(position) + A::bytes);
       publish_writes();
-      barrier_arrive(full(position));
+      barrier_arrive(Ring::full(position));
     }
   }
 }

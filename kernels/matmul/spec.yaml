@@ -8,10 +8,11 @@ groups:
   cluster: [CLUSTER_M, CLUSTER_N]
 only_for:
   KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE]
-  KERNEL == "hopper": [hopper_tile, CONSUMERS, STAGES, cluster, STORE_BUFFERS, ATOMIC_SPLIT, TMA_LOAD]
+  KERNEL == "hopper":
+    [hopper_tile, SWAP, CONSUMERS, STAGES, cluster, STORE_BUFFERS, REUSE_RING, TAIL_SPLIT, ATOMIC_SPLIT, TMA_LOAD, PREFETCH]
   KERNEL == "gemv": [GEMV_THREADS, GEMV_LANES, GEMV_UNROLL]
   KERNEL != "gemv": [GROUP_M, SPLIT_K]
-  KERNEL != "tile": [OVERLAP]
+  KERNEL != "tile": [STREAM_B, OVERLAP]
 limits:
   KERNEL: [tile, hopper, gemv]
   TILE_BLOCK_M: [1, 2, 4, 8, 16, 32, 64, 128, 256, 512]
@@ -25,18 +26,23 @@ limits:
   SCHEDULE: [plain, persistent, resident]
   SPLIT_K: {min: 1, max: 64}
   TMA_STORE: [false, true]
-  HOPPER_M: [16, 32, 64, 128, 256]
-  HOPPER_N: [16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256]
+  HOPPER_M: {min: 8, max: 256}
+  HOPPER_N: {min: 8, max: 256}
+  SWAP: [false, true]
   CONSUMERS: [single, cooperative, pingpong]
   STAGES: {min: 2, max: 32}
   CLUSTER_M: [1, 2, 4]
   CLUSTER_N: [1, 2, 4]
   STORE_BUFFERS: {min: 0, max: 8}
+  REUSE_RING: [false, true]
+  TAIL_SPLIT: [false, true]
   ATOMIC_SPLIT: [false, true]
+  PREFETCH: {min: 0, max: 32}
   TMA_LOAD: [false, true]
   GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
   GEMV_LANES: [1, 2, 4, 8, 16, 32]
   GEMV_UNROLL: {min: 1, max: 32}
+  STREAM_B: [false, true]
   OVERLAP: [false, true]
 default:
   KERNEL: tile
@@ -50,15 +56,20 @@ default:
   SPLIT_K: 1
   TMA_STORE: true
   hopper_tile: [128, 128]
+  SWAP: false
   CONSUMERS: cooperative
   STAGES: 4
   cluster: [1, 1]
   STORE_BUFFERS: 0
+  REUSE_RING: false
+  TAIL_SPLIT: false
   ATOMIC_SPLIT: false
+  PREFETCH: 0
   TMA_LOAD: true
   GEMV_THREADS: 256
   GEMV_LANES: 4
   GEMV_UNROLL: 8
+  STREAM_B: false
   OVERLAP: false
 
 workloads: [{M: 1024, N: 4096, K: 1024}]
@@ -78,20 +89,59 @@ formulas:
   TILE_COLUMNS: ceil_div(N, TILE_BLOCK_N)
   TILE_SLOTS: device.sm_count * OCCUPANCY
   # The Hopper kernel's geometry, as hopper_layout.cuh has it.
-  WARPGROUPS: 1 if CONSUMERS == "single" else 2
-  WARPGROUP_ROWS: HOPPER_M // 2 if CONSUMERS == "cooperative" else HOPPER_M
+  HEIGHT: HOPPER_N if SWAP else HOPPER_M
+  WIDTH: HOPPER_M if SWAP else HOPPER_N
+  SHARERS: 1 if CONSUMERS != "cooperative" else 3 if HEIGHT == 192 else 2
+  WARPGROUPS: 2 if CONSUMERS == "pingpong" else SHARERS
+  WARPGROUP_ROWS: HEIGHT // SHARERS
+  FRAGMENTS: ceil_div(WARPGROUP_ROWS, 64) * WIDTH // 8
   CLUSTER_BLOCKS: CLUSTER_M * CLUSTER_N * SPLIT_K
   CLUSTER_TILES: ceil_div(M, HOPPER_M * CLUSTER_M) * ceil_div(N, HOPPER_N * CLUSTER_N)
+  # A cluster lies within a part of the chip of some 16 SMs, so those of more than two blocks leave SMs unused.
+  RESIDENT_CLUSTERS: >
+    max(device.sm_count * (12 if CLUSTER_BLOCKS <= 2 else 11 if CLUSTER_BLOCKS in (3, 4, 8) else 9) // 12 // CLUSTER_BLOCKS, 1)
   # As many shares of K as fill the SMs, each of one step or more.
-  ATOMIC_SHARES: max(min(device.sm_count // (CLUSTER_TILES * CLUSTER_BLOCKS), K // 64), 1) if ATOMIC_SPLIT else 1
+  ATOMIC_SHARES: max(min(RESIDENT_CLUSTERS // CLUSTER_TILES, K // 64), 1) if ATOMIC_SPLIT else 1
   HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * ATOMIC_SHARES
   STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
   PANEL_BYTES: gcd(2 * HOPPER_N, 128)
-  PIECE_ROW_BYTES: gcd(HOPPER_N * OUTPUT_BYTES, 128)
-  INBOXES: min(HOPPER_M // 16, 4 * WARPGROUPS) if SPLIT_K > 1 else 0
-  INBOX_BYTES: 512 * round_up(ceil_div(WARPGROUP_ROWS, 64) * HOPPER_N // 8, SPLIT_K)
+  STORES_BY_MAP: STORE_BUFFERS > 0 or (REUSE_RING and SPLIT_K == 1)
+  # A piece of C has rows that the copy engine can swizzle. Where those would be short, it is as wide as the tile.
+  SWIZZLED_BYTES: gcd(WIDTH * OUTPUT_BYTES, 128)
+  PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 else 64) else WIDTH * OUTPUT_BYTES
+  PIECE_ROW_BYTES: 16 * OUTPUT_BYTES if SWAP else PIECE_BYTES
+  INBOXES: min(HEIGHT // 16, 4 * SHARERS) if SPLIT_K > 1 else 0
+  INBOX_BYTES: 512 * round_up(FRAGMENTS, SPLIT_K)
+  LEAVING_BYTES: INBOXES * INBOX_BYTES if SPLIT_K > 1 else max(HEIGHT, 64) * WIDTH * OUTPUT_BYTES
   HOPPER_SHARED_BYTES: >
-    STAGES * (STAGE_BYTES + 16) + WARPGROUPS * STORE_BUFFERS * 64 * PIECE_ROW_BYTES + INBOXES * (INBOX_BYTES + 8)
+    (max(STAGES * STAGE_BYTES, LEAVING_BYTES) if REUSE_RING else STAGES * STAGE_BYTES + INBOXES * INBOX_BYTES)
+    + (WARPGROUPS * STORE_BUFFERS * 64 * PIECE_BYTES if STORE_BUFFERS else 0) + 1024
+  # For the estimate, in ns, as fitted on an H200. A step of 64 along K waits for the slowest of five things.
+  TENSOR_NS: max(HEIGHT, 64) * WIDTH / 56
+  SHARED_MEMORY_NS: (max(HEIGHT, 64) * (1 + WIDTH / 64) + STAGE_BYTES / 128) / 3.8
+  COPIED_ROWS: HOPPER_M + HOPPER_N * (1 if TRANSPOSE_B else 128 / PANEL_BYTES) + 2.6 * max(HOPPER_M - M, 0)
+  COPY_NS: 0.63 * COPIED_ROWS if TMA_LOAD else 5 * (HOPPER_M + HOPPER_N)
+  BUSY_SMS: max(min(HOPPER_BLOCKS, RESIDENT_CLUSTERS * CLUSTER_BLOCKS), 36)
+  L2_NS: (HOPPER_M / CLUSTER_N + HOPPER_N / CLUSTER_M) * BUSY_SMS / (80 if A_ROW % 64 == 0 else 48)
+  LATENCY_NS: 70 + 450 / max(STAGES - 2, 0.5)
+  STEP_NS: (TENSOR_NS**4 + SHARED_MEMORY_NS**4 + COPY_NS**4 + L2_NS**4 + LATENCY_NS**4) ** 0.25
+  WAVES: ceil_div(CLUSTER_TILES, RESIDENT_CLUSTERS)
+  EARLIER_STORE_NS: >
+    HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 48 if STORE_BUFFERS else 1 / 6) * (0.7 if CONSUMERS == "pingpong" else 1)
+  LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * ATOMIC_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
+  LAST_STORE_NS: HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 25 if STORES_BY_MAP else 1 / 3 if ATOMIC_SPLIT else 1 / 6.3)
+  SET_UP_NS: >
+    170 * (CLUSTER_BLOCKS > 1) + 600 * (SPLIT_K > 1) + 780 * ATOMIC_SPLIT + 230 * REUSE_RING + STAGES * STAGE_BYTES / 200
+  MEMORY_NS: (M + N) * K / 2300
+  TILE_STEP_NS: max(max(TILE_BLOCK_M, 64) * TILE_BLOCK_N / 45, (TILE_BLOCK_M + TILE_BLOCK_N) * (2 if ALIGNED else 16))
+  TILE_JOB_NS: ceil_div(K, 64 * SPLIT_K) * TILE_STEP_NS + TILE_BLOCK_M * TILE_BLOCK_N * OUTPUT_BYTES / 30
+  TILE_LOOP_NS: ceil_div(TILE_ROWS * TILE_COLUMNS * SPLIT_K, device.sm_count) * TILE_JOB_NS
+  GEMV_BLOCKS: ceil_div(N, GEMV_THREADS // GEMV_LANES if TRANSPOSE_B else 8 * GEMV_LANES)
+
+estimate:
+  - 1300 + SET_UP_NS + (LOOP_NS**4 + MEMORY_NS**4) ** 0.25 + LAST_STORE_NS
+  - 3000 + 2000 * (SPLIT_K > 1) + (TILE_LOOP_NS**4 + MEMORY_NS**4) ** 0.25
+  - 2500 + MEMORY_NS * (0.9 + 0.1 * M) * max(0.9 * device.sm_count / GEMV_BLOCKS, 1)
 
 # Only what a kernel needs in order to be right. What is merely slow is left to the conf files.
 constraints:
@@ -100,17 +150,22 @@ constraints:
   - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
   # Hopper. A producer that loads by threads cannot give its registers away, or load for a cluster.
   - KERNEL != "hopper" or device.arch == 90
+  - HEIGHT in (16, 32, 64, 128, 192, 256) and WIDTH % 8 == 0
+  - not SWAP or HEIGHT >= 64
+  - (TRANSPOSE_B or HOPPER_N % 16 == 0) and (not TRANSPOSE_A or HOPPER_M % 64 == 0)
+  - WARPGROUP_ROWS <= 128 and FRAGMENTS <= (25 if SHARERS == 3 else 52)
+  - WARPGROUP_ROWS >= 64 or (CONSUMERS != "cooperative" and HOPPER_M + HOPPER_N >= 64)
   - ALIGNED or not TMA_LOAD
-  - N * OUTPUT_BYTES % 16 == 0 or (STORE_BUFFERS == 0 and not ATOMIC_SPLIT)
-  - TMA_LOAD or (CLUSTER_M * CLUSTER_N == 1 and STORE_BUFFERS == 0 and not ATOMIC_SPLIT)
-  - TMA_LOAD or WARPGROUP_ROWS * HOPPER_N <= 128 * 128
-  - WARPGROUP_ROWS <= 128 and WARPGROUP_ROWS * HOPPER_N <= 128 * 208
-  - WARPGROUP_ROWS >= 64 or (CONSUMERS != "cooperative" and not TRANSPOSE_A and HOPPER_M + HOPPER_N >= 64)
-  - HOPPER_M % (8 * CLUSTER_N) == 0 and (not TRANSPOSE_B or HOPPER_N % (8 * CLUSTER_M) == 0)
-  - HOPPER_SHARED_BYTES <= device.max_shared_bytes
+  - TMA_LOAD or (CLUSTER_M * CLUSTER_N == 1 and HOPPER_M % 16 == 0 and HOPPER_N % 16 == 0)
+  - TMA_LOAD or (FRAGMENTS <= 32 and SHARERS < 3 and not (STORES_BY_MAP or ATOMIC_SPLIT))
+  - N * OUTPUT_BYTES % 16 == 0 or not (STORES_BY_MAP or ATOMIC_SPLIT)
   - CLUSTER_BLOCKS <= 16
-  - SPLIT_K == 1 or (CONSUMERS != "pingpong" and STORE_BUFFERS == 0 and SPLIT_K <= ceil_div(K, 64))
-  - not ATOMIC_SPLIT or (OUTPUT == "float32" and SPLIT_K == 1)
+  - SPLIT_K == 1 or (CONSUMERS != "pingpong" and SPLIT_K <= ceil_div(K, 64))
+  - SPLIT_K > 1 or not TAIL_SPLIT
+  - SPLIT_K == 1 or TAIL_SPLIT or STORE_BUFFERS == 0
+  - not ATOMIC_SPLIT or (OUTPUT == "float32" and SPLIT_K == 1 and (STORE_BUFFERS > 0 or not SWAP))
+  - HOPPER_SHARED_BYTES <= device.max_shared_bytes
+  - not REUSE_RING or CONSUMERS != "pingpong"
   # GEMV.
   - KERNEL != "gemv" or (M <= 4 and B_ROW % 8 == 0 and (M == 1 or not TRANSPOSE_A))
   - TRANSPOSE_B or GEMV_THREADS * GEMV_LANES * M <= 48 * 1024
@@ -125,6 +180,7 @@ defines:
   A_MULTIPLE: gcd(A_ROW, 8) if KERNEL == "tile" else 1
   B_MULTIPLE: gcd(B_ROW, 8) if KERNEL == "tile" else 1
   C_MULTIPLE: gcd(N, 8 if KERNEL == "tile" else 2 if KERNEL == "hopper" else 1)
+  PIECE_WIDTH: PIECE_BYTES // OUTPUT_BYTES
   ROWS: M if KERNEL == "gemv" else 0
 reuse: ["A_ROW % A_MULTIPLE == 0", "B_ROW % B_MULTIPLE == 0", "N % C_MULTIPLE == 0"]
 rotate: [b]  # The weights.
@@ -147,8 +203,8 @@ tensor_maps:
     swizzle_bytes: 128 if TRANSPOSE_B else PANEL_BYTES
   c_map:
     array: c
-    box: [16, PIECE_ROW_BYTES // OUTPUT_BYTES]
-    swizzle_bytes: PIECE_ROW_BYTES
+    box: [PIECE_BYTES // OUTPUT_BYTES if SWAP else 16, PIECE_ROW_BYTES // OUTPUT_BYTES]
+    swizzle_bytes: PIECE_ROW_BYTES if PIECE_ROW_BYTES in (32, 64, 128) else 0
 
 launch:
   - when: SPLIT_K > 1
@@ -172,24 +228,24 @@ alternatives:
         block: 128
         overlap: OVERLAP
       - &hopper
-        when: STORE_BUFFERS > 0
+        when: STORES_BY_MAP
         arguments: [a_map, b_map, c_map, c, m, n, k]
         grid:
-          - CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 else min(CLUSTER_TILES, device.sm_count // CLUSTER_BLOCKS))
+          - CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 and not TAIL_SPLIT else min(CLUSTER_TILES, RESIDENT_CLUSTERS))
           - ATOMIC_SHARES
         block: 128 * (WARPGROUPS + 1)
         cluster: CLUSTER_BLOCKS
         shared_bytes: HOPPER_SHARED_BYTES
         overlap: OVERLAP or ATOMIC_SPLIT
       # The third argument is not used in these, and C may be one that no tensor map can describe.
-      - {<<: *hopper, when: TMA_LOAD and STORE_BUFFERS == 0, arguments: [a_map, b_map, b_map, c, m, n, k]}
+      - {<<: *hopper, when: TMA_LOAD and not STORES_BY_MAP, arguments: [a_map, b_map, b_map, c, m, n, k]}
       - {<<: *hopper, when: not TMA_LOAD, arguments: [a, b, b, c, m, n, k]}
   - when: KERNEL == "gemv"
     source: gemv.cu
     name: gemv
     launch:
       arguments: [c, a, b, n, k]
-      grid: ceil_div(N, GEMV_THREADS // GEMV_LANES if TRANSPOSE_B else 8 * GEMV_LANES)
+      grid: GEMV_BLOCKS
       block: GEMV_THREADS
       overlap: OVERLAP
 

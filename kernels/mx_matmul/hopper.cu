@@ -4,20 +4,14 @@
 // one block of them into registers while the tensor cores multiply the block before it.
 #define INPUT bfloat16
 #define OUTPUT bfloat16
-#include "hopper_ptx.cuh"
+#include "hopper_ring.cuh"
 #include "jobs.cuh"
 
 // A stage of A is two boxes of 64 along k. The partial sums take the place of the stages, but not of the barriers.
-extern __shared__ __align__(1024) char memory[];
 constexpr int box_bytes = 128 * TILE_M, weights_at = STAGES * 2 * box_bytes;
 constexpr int stages_end = weights_at + STAGES * sizeof(StageOfW);
 constexpr int barriers_at = stages_end > sizeof(PartialSums) ? stages_end : sizeof(PartialSums);
-
-__device__ inline u32 address(int offset) { return u32(__cvta_generic_to_shared(memory)) + offset; }
-__device__ inline u32 stage_of_a(u32 step) { return address(step % STAGES * 2 * box_bytes); }
-__device__ inline u32 full(u32 step) { return address(barriers_at + step % STAGES * 16); }
-__device__ inline u32 empty(u32 step) { return full(step) + 8; }
-__device__ inline u32 lap(u32 step) { return step / STAGES % 2; }
+using Ring = StageRing<STAGES, 2 * box_bytes, barriers_at>;
 
 // Where a chunk of a patch lies, so that the rows that a warp reads together meet in no bank.
 __device__ inline unsigned place_of(unsigned chunk) { return chunk ^ (chunk >> 3 & 3); }
@@ -83,7 +77,7 @@ __device__ __forceinline__ void multiply_block(const Decoded& w, u32 step, int b
   begin_products();
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
-    u64 a = describe<128, 16>(stage_of_a(step), block / 2 * box_bytes + block % 2 * 64 + half * 32);
+    u64 a = describe<128, 16>(Ring::stage(step), block / 2 * box_bytes + block % 2 * 64 + half * 32);
     multiply_half<0>(w, half, a, step || block || half);
   }
   end_products();
@@ -104,16 +98,16 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
   };
   auto load_a = [&](int step) {
     if (warp > 0 || step >= job.steps) return;
-    barrier_wait(empty(step), !lap(step));
+    Ring::wait_until_empty(step);
     if (!is_elected()) return;
-    barrier_expect(full(step), 2 * box_bytes);
+    barrier_expect(Ring::full(step), 2 * box_bytes);
     for (int box = 0; box < 2; ++box)
-      load_box<1>(stage_of_a(step) + box * box_bytes, a, job.top, 128 * (job.first_step + step) + 64 * box, full(step), 0);
+      load_box<1>(Ring::stage(step) + box * box_bytes, a, job.top, 128 * (job.first_step + step) + 64 * box, Ring::full(step), 0);
   };
 
 #pragma unroll 1
   for (int step = 0; step < STAGES - 1; ++step) load_w(step);
-  if (threadIdx.x < STAGES) barrier_init(full(threadIdx.x), 1), barrier_init(empty(threadIdx.x), bands);
+  if (threadIdx.x < STAGES) barrier_init(Ring::full(threadIdx.x), 1), barrier_init(Ring::empty(threadIdx.x), bands);
   publish_writes();
   __syncthreads();
 #pragma unroll 1
@@ -128,9 +122,9 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
     for (int block = 0; block < 4; ++block) {
       Decoded w;
       decode_block(w, w_stages[u32(step) % STAGES][warp], block);
-      if (block == 0) barrier_wait(full(step), lap(step));
+      if (block == 0) Ring::wait_until_full(step);
       multiply_block(w, step, block);
-      if (block == 0 && step > 0 && lane == 0) barrier_arrive(empty(step - 1));
+      if (block == 0 && step > 0 && lane == 0) barrier_arrive(Ring::empty(step - 1));
       if (block == 0) load_w(step + STAGES - 1);
       if (block == 1) load_a(step + STAGES - 1);  // By now the other warps have most likely freed its stage.
     }

@@ -7,6 +7,9 @@ inline void ignored(auto...) {}
 #define griddepcontrol_launch_dependents ignored
 #define griddepcontrol_wait ignored
 #define prefetch_tensormap ignored
+#define cp_async_bulk_prefetch_tensor_2d_L2_global ignored
+#define createpolicy_fractional_L2_evict_first_b64 ignored
+#define createpolicy_fractional_L2_evict_normal_b64 ignored
 #define fence_mbarrier_init_release_cluster ignored
 #define fence_proxy_async_shared_cta ignored
 #define setmaxnreg_inc_sync_aligned_u32 ignored
@@ -17,10 +20,20 @@ inline void st_shared_v4_b32(unsigned to, auto... words) { *reinterpret_cast<uin
 inline void red_global_add_v2_f32(float* to, float x, float y) { to[0] += x, to[1] += y; }
 inline void mapa_shared_cluster_u32(unsigned& d, unsigned address, int block) { d = (block + 1) << 24 | address; }
 
-// The kernels wait right after they arrive.
-#define barrier_cluster_arrive ignored
-#define barrier_cluster_arrive_relaxed ignored
-inline void barrier_cluster_wait() { attend(cluster_barrier, cluster.size() * blockDim.x); }
+inline void barrier_cluster_arrive() { self().cluster_round = cluster_barrier.arrive(cluster.size() * blockDim.x); }
+inline void barrier_cluster_arrive_relaxed() { barrier_cluster_arrive(); }
+inline void barrier_cluster_wait() { wait_until([round = self().cluster_round] { return cluster_barrier.round != round; }); }
+
+inline void store_matrices(unsigned row, unsigned upper, unsigned lower, bool transposed) {
+  auto row_of = exchange(row);
+  for (int i = 0; i < 4; ++i) {
+    int down = lane() / 4, across = lane() % 4 * 2 + i % 2;
+    if (transposed) std::swap(down, across);
+    reinterpret_cast<std::uint16_t*>(at(row_of(i / 2 * 8 + down), 16))[across] = (i / 2 ? lower : upper) >> i % 2 * 16;
+  }
+}
+inline void stmatrix_sync_aligned_m8n8_x2_shared_b16(auto... operands) { store_matrices(operands..., false); }
+inline void stmatrix_sync_aligned_m8n8_x2_trans_shared_b16(auto... operands) { store_matrices(operands..., true); }
 
 struct Barrier {
   int bytes_due;
@@ -68,8 +81,8 @@ struct Map {
   }
 };
 
-inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes(
-    unsigned to, const void* described, int left, int top, unsigned barrier) {
+inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_L2_cache_hint(
+    unsigned to, const void* described, int left, int top, unsigned barrier, std::uint64_t) {
   Map map = *static_cast<const Map*>(described);
   map.each(to, top, left, [&](char* place, char*) { std::memset(place, -1, map.item_bytes); });
   under_way.push_back([=, to = in_cluster(to), barrier = in_cluster(barrier)] {
@@ -78,10 +91,11 @@ inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_b
   });
 }
 
-inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster(
-    unsigned to, const void* map, int left, int top, unsigned barrier, unsigned mask) {
+inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster_L2_cache_hint(
+    unsigned to, const void* map, int left, int top, unsigned barrier, unsigned mask, std::uint64_t policy) {
   for (unsigned block = 1 << 24; mask; mask >>= 1, block += 1 << 24)
-    if (mask & 1) cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes(block | to, map, left, top, block | barrier);
+    if (mask & 1)
+      cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_L2_cache_hint(block | to, map, left, top, block | barrier, policy);
 }
 
 inline void cp_async_bulk_tensor_2d_global_shared_cta_bulk_group(const void* described, int left, int top, unsigned from) {

@@ -51,7 +51,7 @@ struct Thread {
   std::function<bool()> may_go_on = [] { return true; };
   bool has_ended = false;
   Groups copies, stores, products;
-  alignas(8) unsigned offered[2][6], exchanges = 0;
+  alignas(8) unsigned offered[2][6], exchanges = 0, cluster_round;
   float named_registers[356];
 };
 

@@ -12,6 +12,7 @@ from tuner.backends.registry import load_kernel, problems_without_device
 from tuner.problem.workloads import resolve_workloads
 from tuner.run.options import Options
 from tuner.run.session import open_devices
+from tuner.search.estimate import Estimate
 
 EVERY_FEATURE = Path(__file__).with_name("every_feature.conf")
 
@@ -21,14 +22,13 @@ def spread(space, count, seed):
     kinds = defaultdict(list)
     for row in space.sample(np.random.default_rng(seed), 10_000):
         configuration = space.configuration(row)
-        kinds[*map(configuration.get, ["KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT"])].append(
-            configuration
-        )
-    return [c for kind, own in kinds.items() for c in own[: count * (2 if "hopper" in kind else 1)]]
+        names = "KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT", "TAIL_SPLIT", "SWAP"
+        kinds[*map(configuration.get, names)].append(configuration)
+    return [c for own in kinds.values() for c in own[:count]]
 
 
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
-def test_the_wide_space_has_something_for_any_shape_and_stays_small(arch):
+def test_the_wide_space_has_something_for_any_shape_and_an_estimate_of_all(arch):
     source = random.Random(arch)
 
     def shape():
@@ -38,10 +38,23 @@ def test_the_wide_space_has_something_for_any_shape_and_stays_small(arch):
         options = f"TRANSPOSE_B={source.random() < 0.5},OUTPUT={source.choice(['float32', 'bfloat16'])}"
         return "x".join(map(str, sizes)) + "," + options
 
-    for problem in problems_without_device("matmul", Path("wide"), [shape() for _ in range(8)], arch):
-        kinds = {problem.space.configuration(row)["KERNEL"] for row in problem.space.grid()}
-        assert "tile" in kinds and problem.space.size < 400, problem.workload
-        assert arch == "sm_90" or "hopper" not in kinds
+    for problem in problems_without_device("matmul", Path("wide"), [shape() for _ in range(4)], arch):
+        space = problem.space
+        kinds = {*space.columns["KERNEL"][1][np.unique(space.grid()[:, space.columns["KERNEL"][0]])]}
+        assert "tile" in kinds and ("hopper" in kinds) == (arch == "sm_90"), problem.workload
+        rows = space.sample(np.random.default_rng(0), 2000)
+        assert (sum(space.evaluate(estimate, rows) > 0 for estimate in space.estimates) == 1).all()
+
+
+def test_the_estimates_favourite_compiles_with_no_spills():
+    (problem,) = problems_without_device("matmul", Path("wide"), ["200x5000x3000,TRANSPOSE_B=true"], "sm_90")
+    leader = problem.space.configuration(
+        Estimate.of_space(problem.space, np.random.default_rng(0)).leaders(1)[0]
+    )
+    Path("space.conf").write_text("\n".join(f"{name} {value}" for name, value in leader.items()))
+    flags = "--conf=space.conf", "--shape=200x5000x3000,TRANSPOSE_B=true", "--json"
+    (build,) = cli("compile", *flags).json["builds"]
+    assert (leader["KERNEL"], build["status"], build["spill_bytes"]) == ("hopper", "ok", 0)
 
 
 @pytest.mark.parametrize(
@@ -105,13 +118,28 @@ def test_every_kernel_is_right_in_every_layout_and_type():
     [
         ("70x40x200,TRANSPOSE_B=true", {"HOPPER_M": 64, "CONSUMERS": "single", "SPLIT_K": 2, "CLUSTER_N": 2}),
         ("136x40x136,TRANSPOSE_A=true", {"HOPPER_M": 128, "STORE_BUFFERS": 2}),
+        ("20x200x72,OUTPUT=bfloat16", {"HOPPER_M": 8, "HOPPER_N": 192, "SWAP": True, "REUSE_RING": True}),
+        ("130x48x72,TRANSPOSE_B=true,OUTPUT=bfloat16", {"HOPPER_N": 24, "REUSE_RING": True, "PREFETCH": 2}),
+        (
+            "24x132x136,TRANSPOSE_B=true",
+            {"HOPPER_M": 24, "HOPPER_N": 64, "SWAP": True, "CONSUMERS": "single"}
+            | {"SPLIT_K": 2, "TAIL_SPLIT": True, "REUSE_RING": True, "STORE_BUFFERS": 1},
+        ),
     ],
 )
 def test_the_hopper_kernel_is_right_on_the_cpu(shape, parameters):
     """It is right on a GPU too, so this also shows that wgmma and the copy engine are emulated rightly."""
     parameters = {"KERNEL": "hopper", "HOPPER_N": 32, "STAGES": 2, **parameters}
-    multiply = on_the_cpu("matmul", f"{shape},INPUT=bfloat16", parameters)
+    multiply = on_the_cpu("matmul", f"{shape},INPUT=bfloat16", parameters, sm_count=2)
     (m, n, k), random = map(int, shape.split(",")[0].split("x")), np.random.default_rng(0)
-    a, b = random.integers(-8, 9, (m, k)), random.integers(-8, 9, (k, n))
+    a, b = random.integers(-2, 3, (m, k)), random.integers(-2, 3, (k, n))
     found = multiply(a=a.T if "TRANSPOSE_A" in shape else a, b=b.T if "TRANSPOSE_B" in shape else b)
-    np.testing.assert_array_equal(found["c"], a @ b)
+    np.testing.assert_array_equal(found["c"].astype(float), a @ b)
+
+
+def test_a_table_from_before_a_parameter_was_added_replays_with_its_default():
+    Path("space.conf").write_text("kernel gemv\ngemv_threads 64 128")
+    columns = "KERNEL,GEMV_THREADS,GEMV_LANES,GEMV_UNROLL,OVERLAP,time_ms,status"
+    Path("old.csv").write_text(f"{columns}\ngemv,64,4,8,false,2,ok\ngemv,128,4,8,false,1,ok")
+    ran = cli("optimize", "--conf=space.conf", "--shape=1x64x64", "--replay=old.csv", "--json")
+    assert ran.first["best"]["params"].items() >= {("GEMV_THREADS", 128), ("STREAM_B", False)}

@@ -150,7 +150,7 @@ class TestWithoutADriver:
 
     def test_the_recording_that_has_most_of_the_space_is_replayed(self):
         runs = [cli("optimize", *flags, "--trials=2", "--json").first for flags in ([], ["--conf=wide"])]
-        assert [run["left_out"] for run in runs] == [0, 0]
+        assert [run["replayed_from"].split()[-1] for run in runs] == ["matmul_root", "matmul_wide"]
 
     def test_what_is_not_recorded_is_counted_and_left_out(self):
         Path("space.conf").write_text(SAMPLE_CONF + "load_latency 3\n")

@@ -170,10 +170,15 @@ def _within(
             f"but {kernel.name} has {', '.join(whole.columns)}; "
             "without a kernel and a conf, the table's own rows are searched"
         )
-    rows = [
-        replace(row, params=Configuration({names[n]: v for n, v in row.params.items() if n in names} | fixed))
-        for row in rows
-    ]
+    unrecorded = {*kernel.parameters} - {*names.values(), *fixed}
+
+    def of_today(params: Configuration) -> Configuration:
+        """A parameter that only some configurations have may be newer than the table, and has its default."""
+        given = {names[n]: value for n, value in params.items() if n in names} | fixed
+        added = kernel.completed(given, problem.context) if unrecorded else {}
+        return Configuration({n: value for n, value in added.items() if n in unrecorded} | given)
+
+    rows = [replace(row, params=of_today(row.params)) for row in rows]
     only = [row.params for row in rows]
     space = Space(whole.axes, whole.constraints, whole.context, only, whole.quantities, whole.estimates)
     total = whole.size or whole.combinations
