@@ -10,6 +10,7 @@ from typing import Any
 from tuner.backends.registry import load_kernel
 from tuner.export import manifest
 from tuner.export.cpp import cpp_files
+from tuner.export.earlier import as_measured
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
 from tuner.export.table import Entry, entries_of, studies_to_export
@@ -41,9 +42,12 @@ def export(
     """Returns the manifest. Without `kernel`, the spec is the one that the newest study was run with."""
     check_format(format)
     is_code = format in ("cpp", "python")
+    if not kernel:
+        studies = studies_to_export(studies, None)
+        kernel = _kernel_of(studies[-1])
+    measured = [study.attributes["fingerprint"] for study in studies if not study.attributes["replayed"]]
+    kernel = kernel and as_measured(kernel, measured)
     chosen = studies_to_export(studies, kernel)
-    if not kernel and (kernel := _kernel_of(chosen[-1])):
-        chosen = studies_to_export(chosen, kernel)
     entries = entries_of(chosen, max_variants)
     if is_code:
         if entries[0].study.replayed:

@@ -124,7 +124,7 @@ class Kernel:
     def origin(self) -> str:
         """What names this kernel on a command line."""
         path = self.document.folder / Path(self.document.label).name
-        return next((name for name, spec in shipped.built_in_kernels().items() if spec == path), str(path))
+        return shipped.name_of(path) or str(path)
 
     def identity(self) -> dict[str, str]:
         return identity(self.spec, self.document, self.source)
