@@ -11,7 +11,8 @@ from tuner.records.dtypes import is_exact
 
 NORM, BIAS = 3.0, 1.1
 """In roundings. Each has an allowance for small outputs, where chance does not average out."""
-_CHUNK = 1 << 14
+_CHUNK = 1 << 13
+"""With more values, glibc gives the memory back after each chunk, and a comparison takes far longer."""
 _LISTED = 6
 _ROUGH = "That is little. If the kernel or the reference is meant to be this rough, set a `tolerance`."
 
