@@ -91,14 +91,16 @@ class Problem:
     def first(self) -> Configuration:
         """The default, else the first legal configuration: the one that stands in for a missing reference."""
         space = self.space
-        rows = space.sample(np.random.default_rng(0), 1) if space.listed is None else space.listed
-        if not len(rows):
+        if not space.has_legal_rows():
             places = ", ".join(constraint.where for constraint in space.constraints)
             found = (
                 "no configuration" if space.size == 0 else "too many to list, and no sampled configuration"
             )
             raise InputError(f"{found} meets the constraints{self._for_workload} ({places})")
-        return self.default or space.configuration(rows[0])
+        if self.default:
+            return self.default
+        rows = space.sample(np.random.default_rng(0), 1) if space.listed is None else space.listed
+        return space.configuration(rows[0])
 
     def evaluate(self, formula: Formula, *keys: Key) -> Any:
         """A formula of the spec that may use the workload and the device."""

@@ -20,6 +20,7 @@ from tuner.system.errors import InputError
 MAX_LISTED = 4_000_000
 MAX_VALUES = 10_000
 _CHUNK, _APPROXIMATED = 1 << 16, 1 << 13
+_QUICK_LOOK = 1 << 10
 _FEW = 1 << 16
 """Trying this many combinations costs less than working out which are hopeless."""
 
@@ -200,15 +201,27 @@ class Space:
         """Up to `count` distinct legal rows, in random order."""
         if self.listed is not None:
             return self.listed[random.choice(len(self.listed), min(count, len(self.listed)), replace=False)]
-        # Growing a population axis by axis finds legal rows even where almost no combination is legal.
+        return self._grown(random, max(4 * count, 1 << 14))[:count]
+
+    def has_legal_rows(self) -> bool:
+        """A large space is listed only if a quick look finds none."""
+        random = np.random.default_rng(0)
+        if not self._is_small and self._only is None:
+            with suppress(InputError):  # Listing names the same mistake.
+                if len(self._grown(random, _QUICK_LOOK)):
+                    return True
+        return len(self.sample(random, 1)) > 0
+
+    def _grown(self, random: np.random.Generator, population: int) -> np.ndarray:
+        """Growing a population axis by axis finds legal rows even where almost no combination is legal."""
         rows = np.zeros((1, len(self.axes)), np.int16)
         for position, indices in enumerate(self._possible):
             crossed = len(rows) * len(indices)
-            picks = random.choice(crossed, min(crossed, max(4 * count, 1 << 14)), replace=False)
+            picks = random.choice(crossed, min(crossed, population), replace=False)
             rows = rows[picks // max(len(indices), 1)]
             rows[:, position] = indices[picks % max(len(indices), 1)]
             rows = self._viable(rows, set(range(position)), position)
-        return rows[:count]
+        return rows
 
     def neighbours(self, rows: Sequence[Row] | np.ndarray) -> np.ndarray:
         """The legal rows that differ on one axis from one of `rows`."""
@@ -244,14 +257,15 @@ class Space:
     def _distinct(
         self, rows: np.ndarray, positions: np.ndarray, names: Set[str]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A position for each combination of the named parameters, and the number of every position's."""
+        """Fewer positions that have the same values of the named parameters, and which stands for each."""
         axes = sorted({self.columns[name][0] for name in names & self.columns.keys()})
         sizes = [len(self.axes[axis].values) for axis in axes]
-        if not axes or math.prod(sizes) >= 1 << 62:
+        if not axes or math.prod(sizes) > min(16 * len(positions), MAX_LISTED):
             return positions, np.arange(len(positions))
         combinations = np.ravel_multi_index(tuple(rows[positions, axis] for axis in axes), sizes)
-        _, first, alike = np.unique(combinations, return_index=True, return_inverse=True)
-        return positions[first], alike
+        one_of = np.full(math.prod(sizes), -1)
+        one_of[combinations] = positions
+        return one_of[one_of >= 0], (np.cumsum(one_of >= 0) - 1)[combinations]
 
     def _variables(self, rows: np.ndarray, positions: np.ndarray, names: Set[str]) -> dict[str, Any]:
         """The context, and a column for each named parameter."""
@@ -330,4 +344,4 @@ class Space:
             chunk = slice(start, start + _CHUNK)
             verdicts[chunk] = holds(self._variables(rows, some[chunk], names))
         keep[bound] = verdicts[alike]
-        return rows[keep]
+        return rows if keep.all() else rows.compress(keep, axis=0)
