@@ -96,12 +96,12 @@ def replay_recordings(kernel: Kernel, workloads: Sequence[Workload]) -> list[Rep
     recordings = shipped_recordings()
     identity = kernel.identity()
     of_kernel = {path: about for path, about in recordings.items() if about["identity"] == identity}
-    if not of_kernel and (name := kernel.origin) in shipped.built_in_kernels():
+    if (name := kernel.origin) in shipped.built_in_kernels():
         # A built-in kernel may be edited before anyone can record it again.
-        of_kernel = {
+        of_kernel |= {
             path: about | {"earlier_build": True}
             for path, about in recordings.items()
-            if path.stem.startswith(f"{name}_") and about["kernel"] == kernel.name
+            if path.stem.startswith(f"{name}_") and about["kernel"] == kernel.name and path not in of_kernel
         }
     if not of_kernel:
         raise _cannot_replay("this kernel has no recording")
