@@ -14,7 +14,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from benchmarks import grid
-from benchmarks.common import RESULTS, save, timed
+from benchmarks.common import save, saved, timed
 from benchmarks.peer_cublaslt import CANDIDATES
 from benchmarks.ring import Ring, fastest, in_turn
 from tuner.backends.registry import load_kernel
@@ -89,8 +89,7 @@ def main() -> None:
     parser.add_argument("--name", default="matmul", help="of the file in results/")
     parser.add_argument("--only", choices=["shapes", "grid"], help="the other part's figures are kept")
     asked = parser.parse_args()
-    path = RESULTS / f"{asked.name}.json"
-    figures = json.loads(path.read_text()) if asked.only and path.exists() else {}
+    figures = saved(asked.name) if asked.only else {}
     with tempfile.TemporaryDirectory() as scratch:
         if asked.only != "grid":
             figures |= shapes(asked.workloads, Path(scratch))

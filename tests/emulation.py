@@ -13,8 +13,9 @@ import numpy as np
 from inline_ptx import EMULATED, without_asm
 from support import ROOT
 
-from tuner.backends.registry import problems_without_device
+from tuner.backends.registry import load_kernel
 from tuner.problem.problem import Problem
+from tuner.problem.workloads import resolve_workloads
 from tuner.records.hardware import typical_hardware
 from tuner.records.steps import Scalar, TensorMap
 
@@ -39,8 +40,8 @@ SHARED_MEMORY = "-Wl,--defsym=shared=on_chip,--defsym=memory=on_chip"
 
 def on_the_cpu(kernel, workload, parameters, holds="true", sm_count=132):
     """A function from the inputs to all arrays. `holds` is C++ about `shared_bytes` and `block`."""
-    (problem,) = problems_without_device(kernel, None, [workload], "sm_90")
-    problem = Problem(problem.kernel, problem.workload, replace(typical_hardware("sm_90"), sm_count=sm_count))
+    loaded, hardware = load_kernel(kernel), replace(typical_hardware("sm_90"), sm_count=sm_count)
+    problem = Problem(loaded, resolve_workloads(loaded, [workload])[0].workload, hardware)
     configuration = problem.kernel.completed(parameters, problem.context)
     assert not problem.kernel.broken_by(problem.values(configuration))
     fields = []

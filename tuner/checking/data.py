@@ -14,13 +14,14 @@ from tuner.checking.calling import call_by_name, code_digest, read_only
 from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Given
 from tuner.checking.own_check import OwnCheck
-from tuner.checking.patterns import pieces
+from tuner.checking.patterns import VALUES_AT_ONCE
 from tuner.problem.arguments import Array
 from tuner.problem.functions import users_code
 from tuner.problem.problem import Problem
 from tuner.records.dtypes import is_exact
 from tuner.system.digest import digest
 from tuner.system.errors import InputError, MachineError, did_you_mean
+from tuner.system.pieces import pieces
 
 _COPIES = 3
 
@@ -163,11 +164,9 @@ class Data:
             raise InputError(f"{self._where(array, 'range')}: {error}") from error
         if dtype.kind == "c":
             return random.uniform(low, high, (*array.shape, 2)).view(np.complex128)[..., 0]
-        values, drawn = (
-            np.empty(math.prod(array.shape), dtype),
-            np.float64 if dtype.itemsize == 8 else np.float32,
-        )
-        for piece in pieces(len(values)):
+        values = np.empty(math.prod(array.shape), dtype)
+        drawn = np.float64 if dtype.itemsize == 8 else np.float32
+        for piece in pieces(len(values), VALUES_AT_ONCE):
             values[piece] = random.random(piece.stop - piece.start, drawn) * (high - low) + low
         return values.reshape(array.shape)
 

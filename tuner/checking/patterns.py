@@ -1,16 +1,18 @@
 """Floating-point data that tells right from wrong, as uniform data does not."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
 
+from tuner.system.pieces import pieces
+
 NUDGE = 1 / 32
 """The relative change of the inputs that shows how the outputs respond. It is several steps of BF16."""
 LARGE = 128
 """exp() of it overflows FP32, and its square still fits FP16."""
+VALUES_AT_ONCE = 1 << 18
 
 Bounds = tuple[float, float]
 
@@ -18,7 +20,7 @@ Bounds = tuple[float, float]
 _SCALES = np.array([1, 0.25, 0.25, 2, 0.5, 0, 1, 1], np.float32)
 _OFFSETS = np.array([0, -1.25, 1.25, 0, 0, 0, 1.25, -1.25], np.float32)
 _COLUMN_BLOCKS, _OUTLIER_EVERY, _ENDS = 16, 1024, 4
-_NOISE_PERIOD, _PIECE = 1_000_003, 1 << 18
+_NOISE_PERIOD = 1_000_003
 
 
 @dataclass(frozen=True)
@@ -173,13 +175,8 @@ def nudged(random: np.random.Generator, values: np.ndarray) -> np.ndarray:
     signs = np.resize(signs, (rows, width))
     signs += random.choice(np.array([-1, 1], np.int8), (rows, 1))
     flat, changed = values.reshape(-1), np.empty(values.size, values.dtype)
-    for piece in pieces(values.size):
+    for piece in pieces(values.size, VALUES_AT_ONCE):
         factors = 1 + signs.reshape(-1)[piece] * np.float32(step / math.sqrt(2))
         with np.errstate(all="ignore"):
             changed[piece] = (flat[piece].astype(np.float32) if flat.itemsize < 4 else flat[piece]) * factors
     return changed.reshape(values.shape)
-
-
-def pieces(count: int) -> Iterator[slice]:
-    """Of so many values, each so few that what is computed from them stays in the CPU's cache."""
-    return (slice(start, min(start + _PIECE, count)) for start in range(0, count, _PIECE))

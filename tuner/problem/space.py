@@ -16,6 +16,7 @@ from tuner.problem.expressions import Expression
 from tuner.problem.quantities import Quantity
 from tuner.records.values import Configuration, Value, show
 from tuner.system.errors import InputError
+from tuner.system.pieces import pieces
 
 MAX_LISTED = 4_000_000
 MAX_VALUES = 10_000
@@ -234,15 +235,17 @@ class Space:
 
     def evaluate(self, quantity: Quantity, rows: np.ndarray) -> np.ndarray:
         """Its value for each row. NaN where a parameter is lacking, and where it is no number."""
-        result, having = np.full(len(rows), np.nan), self._having(rows, quantity.names)
+        names = quantity.names
+        result, having = np.full(len(rows), np.nan), self._having(rows, names)
         with (
             suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError),
             np.errstate(all="ignore"),
         ):
-            values = {name: as_floats(self.context[name]) for name in quantity.names - self.columns.keys()}
-            named = [(name, *self.columns[name]) for name in quantity.names & self.columns.keys()]
-            for some in np.array_split(having, len(having) // _APPROXIMATED + 1):
-                values |= {name: as_floats(column)[rows[some, axis]] for name, axis, column in named}
+            values = {name: as_floats(self.context[name]) for name in names - self.columns.keys()}
+            named = [(n, axis, as_floats(v)) for n, (axis, v) in self.columns.items() if n in names]
+            for piece in pieces(len(having), _APPROXIMATED):
+                some = having[piece]
+                values |= {name: column[rows[some, axis]] for name, axis, column in named}
                 result[some] = quantity(values, len(some))
         return np.where(np.isfinite(result), result, np.nan)
 
@@ -340,8 +343,7 @@ class Space:
         bound = self._having(rows, set() if isinstance(rule, _Existence) else names)
         some, alike = self._distinct(rows, bound, names)
         verdicts = np.empty(len(some), bool)
-        for start in range(0, len(some), _CHUNK):
-            chunk = slice(start, start + _CHUNK)
+        for chunk in pieces(len(some), _CHUNK):
             verdicts[chunk] = holds(self._variables(rows, some[chunk], names))
         keep[bound] = verdicts[alike]
         return rows if keep.all() else rows.compress(keep, axis=0)

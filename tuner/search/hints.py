@@ -7,7 +7,8 @@ import numpy as np
 from tuner.problem.space import Row, Space
 from tuner.records.measurement import Measurement
 from tuner.search.features import Features
-from tuner.search.model import Model, Points, pieces
+from tuner.search.model import POINTS_AT_ONCE, Model, Points
+from tuner.system.pieces import pieces
 
 _LEARNED_FROM = 200
 
@@ -48,7 +49,7 @@ class Hint:
         values = np.array([self._values.get(row, np.nan) for row in rows], np.float32)
         missing = np.flatnonzero(np.isnan(values))
         placed = self.model.placed(_unhinted(features[:, missing]))
-        for piece in pieces(len(missing)):
+        for piece in pieces(len(missing), POINTS_AT_ONCE):
             guess = self._coefficients @ self.model.covariance(self._known, placed.part(piece))
             values[missing[piece]] = np.clip((guess / 4 + 0.75) * self._level, 0, self._level)
         return values

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tuner.search.features import Kind
+from tuner.system.pieces import pieces
 
 # What the weights and scales are taken to be until measurements say otherwise.
 USUAL_WEIGHT = {
@@ -35,11 +36,7 @@ PRIOR_SPREAD = 1.0
 DOUBTS, DOUBT_BESIDE_HINTS = (1.2, 2.0), 1.6
 """Factors on the model's uncertainty. Without hints, proposals take turns to refine and to explore."""
 _FIT_STEPS = 12
-
-
-def pieces(count: int) -> Iterator[slice]:
-    """Of so many points, each so few that their covariances stay in the CPU's cache."""
-    return (slice(start, start + 512) for start in range(0, count, 512))
+POINTS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -185,7 +182,7 @@ class Posterior:
         self._inverse[:count, :count] = np.linalg.inv(factor)
         self._whitened = np.empty((count + room, len(pool)), np.float32)
         inverse = self._inverse[:count, :count].astype(np.float32)
-        for piece in pieces(len(pool)):
+        for piece in pieces(len(pool), POINTS_AT_ONCE):
             self._whitened[:count, piece] = inverse @ model.covariance(self._known, self._pool.part(piece))
         self._variance = model.variance(self._pool) - np.square(self._whitened[:count]).sum(axis=0)
 
