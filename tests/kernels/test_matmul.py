@@ -38,7 +38,7 @@ def test_the_wide_space_has_something_for_any_shape_and_an_estimate_of_all(arch)
         options = f"TRANSPOSE_B={source.random() < 0.5},OUTPUT={source.choice(['float32', 'bfloat16'])}"
         return "x".join(map(str, sizes)) + "," + options
 
-    for problem in problems_without_device("matmul", Path("wide"), [shape() for _ in range(4)], arch):
+    for problem in problems_without_device("matmul", Path("wide"), [shape() for _ in range(8)], arch):
         space = problem.space
         kinds = {*space.columns["KERNEL"][1][np.unique(space.grid()[:, space.columns["KERNEL"][0]])]}
         assert "tile" in kinds and ("hopper" in kinds) == (arch == "sm_90"), problem.workload
@@ -132,9 +132,9 @@ def test_the_hopper_kernel_is_right_on_the_cpu(shape, parameters):
     parameters = {"KERNEL": "hopper", "HOPPER_N": 32, "STAGES": 2, **parameters}
     multiply = on_the_cpu("matmul", f"{shape},INPUT=bfloat16", parameters, sm_count=2)
     (m, n, k), random = map(int, shape.split(",")[0].split("x")), np.random.default_rng(0)
-    a, b = random.integers(-2, 3, (m, k)), random.integers(-2, 3, (k, n))
+    a, b = random.integers(-8, 9, (m, k)), random.integers(-8, 9, (k, n))
     found = multiply(a=a.T if "TRANSPOSE_A" in shape else a, b=b.T if "TRANSPOSE_B" in shape else b)
-    np.testing.assert_array_equal(found["c"].astype(float), a @ b)
+    np.testing.assert_array_equal(found["c"], (a @ b).astype(np.float32).astype(found["c"].dtype))
 
 
 def test_a_table_from_before_a_parameter_was_added_replays_with_its_default():

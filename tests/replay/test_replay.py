@@ -151,6 +151,17 @@ class TestWithoutADriver:
     def test_the_recording_that_has_most_of_the_space_is_replayed(self):
         runs = [cli("optimize", *flags, "--trials=2", "--json").first for flags in ([], ["--conf=wide"])]
         assert [run["replayed_from"].split()[-1] for run in runs] == ["matmul_root", "matmul_wide"]
+        assert [run["left_out"] for run in runs] == [
+            0,
+            cli("plan", "--conf=wide", "--json").json["configurations"] - 500,
+        ]
+
+    def test_an_earlier_builds_recording_serves_what_a_current_one_lacks(self, monkeypatch):
+        folder = shutil.copytree(shipped.RECORDINGS, Path("recordings").resolve())
+        monkeypatch.setattr(shipped, "RECORDINGS", folder)
+        about = json.loads((folder / "matmul_root.json").read_text())
+        (folder / "matmul_root.json").write_text(json.dumps(about | {"identity": {"spec": "older"}}))
+        assert "matmul_root (of an earlier build)" in cli("optimize", "--trials=2").out
 
     def test_what_is_not_recorded_is_counted_and_left_out(self):
         Path("space.conf").write_text(SAMPLE_CONF + "load_latency 3\n")
