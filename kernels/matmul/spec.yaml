@@ -133,6 +133,7 @@ formulas:
   SET_UP_NS: >
     170 * (CLUSTER_BLOCKS > 1) + 600 * (SPLIT_K > 1) + 780 * ATOMIC_SPLIT + 230 * REUSE_RING + STAGES * STAGE_BYTES / 200
   MEMORY_NS: (M + N) * K / 2300
+  # The other two kernels' constants are guesses.
   TILE_STEP_NS: max(max(TILE_BLOCK_M, 64) * TILE_BLOCK_N / 45, (TILE_BLOCK_M + TILE_BLOCK_N) * (2 if ALIGNED else 16))
   TILE_JOB_NS: ceil_div(K, 64 * SPLIT_K) * TILE_STEP_NS + TILE_BLOCK_M * TILE_BLOCK_N * OUTPUT_BYTES / 30
   TILE_LOOP_NS: ceil_div(TILE_ROWS * TILE_COLUMNS * SPLIT_K, device.sm_count) * TILE_JOB_NS
