@@ -38,8 +38,9 @@ template <bool Tiled>
 struct mxfp8 {
   static constexpr int bits = 8, bias = 7;
 
-  __device__ static Pair spread(unsigned word, int pair) {
-    return permute(word, 0, 0x9180 + 0x2222 * pair) << 4 & 0x87F087F0;  // One code a half, its sign extended.
+  // Pairs 2 and 3 are those of the `next` word.
+  __device__ static Pair spread(unsigned word, int pair, unsigned next = 0) {
+    return permute(word, next, 0x9180 + 0x2222 * pair) << 4 & 0x87F087F0;  // One code a half, its sign extended.
   }
   // Sets the top bit of each byte that is NaN.
   __device__ static unsigned nan_marks(unsigned word) { return (word & 0x7F7F7F7F) + 0x01010101; }

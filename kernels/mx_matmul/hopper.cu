@@ -1,87 +1,44 @@
 // The product of mx_matmul.cu for larger m, on Hopper. It reads the same weights in the same forms.
 //
-// The copy engine brings A, which wgmma reads from shared memory. Each warp copies its own rows of W, and decodes
-// one block of them into registers while the tensor cores multiply the block before it.
+// The copy engine brings A, which wgmma reads from shared memory. Each warp copies its own rows of W, and decodes a
+// step of them into registers. The warpgroups take turns on the tensor cores, so that one multiplies while the others decode.
 #define INPUT bfloat16
 #define OUTPUT bfloat16
-#include "hopper_ring.cuh"
-#include "jobs.cuh"
+#include "hopper_decode.cuh"
+#include "hopper_sums.cuh"
+#include "overlap.cuh"
 
-// A stage of A is two boxes of 64 along k. The partial sums take the place of the stages, but not of the barriers.
+// Shared memory, as spec.yaml sizes it. A stage of A is two boxes of 64 along k.
 constexpr int box_bytes = 128 * TILE_M, weights_at = STAGES * 2 * box_bytes;
-constexpr int stages_end = weights_at + STAGES * sizeof(StageOfW);
-constexpr int barriers_at = stages_end > sizeof(PartialSums) ? stages_end : sizeof(PartialSums);
-using Ring = StageRing<STAGES, 2 * box_bytes, barriers_at>;
+constexpr int stages_end = weights_at + W_STAGES * sizeof(StageOfW);
+using Ring = StageRing<STAGES, 2 * box_bytes, (stages_end > bands * inbox_bytes ? stages_end : bands * inbox_bytes)>;
+__device__ inline u32 delivered(u32 warp) { return shared(Ring::barriers_end + 8 * warp); }
 
-// Where a chunk of a patch lies, so that the rows that a warp reads together meet in no bank.
-__device__ inline unsigned place_of(unsigned chunk) { return chunk ^ (chunk >> 3 & 3); }
+constexpr int warpgroups = bands / 4;
 
-// A lies in the order of k, so of a block's 16 pairs, lane 4 * row + turn must give wgmma those numbered
-// 4 * i + turn. This spreads them, and returns their nan_marks. `rows` are the upper or lower eight of a patch.
-__device__ __forceinline__ unsigned spread_own(Pair (&pairs)[4], const Chunk* rows, int block) {
-  unsigned row = threadIdx.x % 32 / 4, turn = threadIdx.x % 4, marks = 0;
-  auto chunk = [&](int i) { return rows + (place_of(row * row_chunks) ^ (block * block_chunks + i)); };
-  if constexpr (Format::bits == 8) {
-    unsigned swapped = row / 4;  // Rows that are four apart share their banks, so they read in opposite orders.
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      auto* words = reinterpret_cast<const unsigned*>(chunk(i)) + turn / 2;
-      unsigned own = permute(words[2 * swapped], words[2 - 2 * swapped], (0x5410 + turn % 2 * 0x2222) ^ swapped * 0x4444);
-      pairs[2 * i] = Format::spread(own, 0), pairs[2 * i + 1] = Format::spread(own, 1);
-      marks |= Format::nan_marks(own);
-    }
-  } else {
-    auto [x, y, z, w] = *chunk(0);
-    unsigned words[] = {x, y, z, w}, choice = 0x40 + 0x11 * turn;
-    unsigned own = permute(permute(x, y, choice), permute(z, w, choice), 0x5410);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) pairs[i] = PRETILED ? spread_any_pair(words[i], turn) : Format::spread(own, i);
-  }
-  return marks;
-}
-
-// One block of a lane's upper and lower row in each patch, in BF16.
-using Decoded = Pair[2 * warp_patches][4];
-
-template <bool Usual>
-__device__ __forceinline__ void scale_all(Decoded& w, const unsigned (&scales)[2 * warp_patches]) {
-#pragma unroll
-  for (int i = 0; i < 8 * warp_patches; ++i) w[i / 4][i % 4] = scaled<Format, Usual>(w[i / 4][i % 4], scales[i / 4]);
-}
-
-__device__ __forceinline__ void decode_block(Decoded& w, const Patches& patches, int block) {
-  unsigned scales[2 * warp_patches], marks = 0;
-#pragma unroll
-  for (int i = 0; i < 2 * warp_patches; ++i) {
-    const Patch& patch = patches[i / 2];
-    marks |= spread_own(w[i], patch.codes + i % 2 * 8 * row_chunks, block);
-    marks |= scales[i] = patch.scales[i % 2 * 8 + threadIdx.x % 32 / 4][block];
-  }
-  __all_sync(~0u, is_usual(marks)) ? scale_all<true>(w, scales) : scale_all<false>(w, scales);
-}
-
-// Like `multiply` of hopper_ptx.cuh, with the 64 x 16 operand in registers: half a block of each warp's patch P.
+// Like `multiply` of hopper_ptx.cuh, with the 64 x 16 operand in registers: the `part`th 16 of each warp's patch P.
 template <int P>
-__device__ __forceinline__ void multiply_half(const Decoded& w, int half, u64 a, bool adds) {
+__device__ __forceinline__ void multiply_part(const Decoded& w, int part, u64 a, bool adds) {
   constexpr int first = 100 + P * TILE_M / 2;
-  const Pair *upper = w[2 * P] + 2 * half, *lower = w[2 * P + 1] + 2 * half;
+  const Pair *upper = w[2 * P] + 2 * part, *lower = w[2 * P + 1] + 2 * part;
   asm volatile("{.reg .pred adds; setp.ne.b32 adds, %5, 0;"
                " wgmma.mma_async.sync.aligned.m64n%6k16.f32.bf16.bf16 {%7}, {%0, %1, %2, %3}, %4, adds, 1, 1, 0;}"
                ::"r"(upper[0]), "r"(lower[0]), "r"(upper[1]), "r"(lower[1]), "l"(a), "r"(int(adds)), "n"(TILE_M),
                "C"(Names<first, first + TILE_M / 2 - 1>::text) : "memory");
-  if constexpr (P + 1 < warp_patches) multiply_half<P + 1>(w, half, a, adds);
+  if constexpr (P + 1 < warp_patches) multiply_part<P + 1>(w, part, a, adds);
 }
 
-// Starts a block's products, and waits for those of the block before it.
-__device__ __forceinline__ void multiply_block(const Decoded& w, u32 step, int block) {
+// Starts a step's products when it is this warpgroup's turn, and passes the turn on.
+__device__ __forceinline__ void multiply_step(const Decoded& w, int step, bool is_last, u32 warpgroup) {
+  Ring::wait_until_full(step);
+  if (HANDOVER && warpgroups > 1 && (step || warpgroup)) warpgroups_sync<2>(1 + warpgroup);
   begin_products();
 #pragma unroll
-  for (int half = 0; half < 2; ++half) {
-    u64 a = describe<128, 16>(Ring::stage(step), block / 2 * box_bytes + block % 2 * 64 + half * 32);
-    multiply_half<0>(w, half, a, step || block || half);
+  for (int part = 0; part < 8; ++part) {
+    multiply_part<0>(w, part, describe<128, 16>(Ring::stage(step), part / 4 * box_bytes + part % 4 * 32), step || part);
+    if (part == 7) end_products();
+    if (part + 1 == HANDOVER && warpgroups > 1 && !(is_last && warpgroup == warpgroups - 1)) pair_arrive(1 + (warpgroup + 1) % warpgroups);
   }
-  end_products();
-  wait_for_products<1>();
 }
 
 extern "C" __global__ void __launch_bounds__(threads, 1)
@@ -91,9 +48,9 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
   u32 lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   Job job(m, n, k, whole_jobs);
   Weights weights(codes, scales, tiled, n, k, job.left + warp * WARP_N, job.first_step, lane);
-  auto* w_stages = reinterpret_cast<StageOfW*>(memory + weights_at);
+  auto patches_of = [&](u32 step) -> Patches& { return reinterpret_cast<StageOfW*>(memory + weights_at)[step % W_STAGES][warp]; };
   auto load_w = [&](int step) {
-    if (step < job.steps) weights.load(w_stages[u32(step) % STAGES][warp], step, place_of(lane));
+    if (step < job.steps) weights.load(patches_of(step), step, [&](int first) { return first + (place_of(first + lane) & 31); });
     end_copy_group();
   };
   auto load_a = [&](int step) {
@@ -105,33 +62,40 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
       load_box<1>(Ring::stage(step) + box * box_bytes, a, job.top, 128 * (job.first_step + step) + 64 * box, Ring::full(step), 0);
   };
 
+  let_next_kernel_start();
+  if (is_elected()) {
+    if (warp == 0) prefetch(a);
 #pragma unroll 1
-  for (int step = 0; step < STAGES - 1; ++step) load_w(step);
-  if (threadIdx.x < STAGES) barrier_init(Ring::full(threadIdx.x), 1), barrier_init(Ring::empty(threadIdx.x), bands);
-  publish_writes();
+    for (u32 stage = warp; stage < STAGES; stage += bands) barrier_init(Ring::full(stage), 1), barrier_init(Ring::empty(stage), bands);
+    barrier_init(delivered(warp), 1);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+  }
   __syncthreads();
+  wait_for_last_kernel();
 #pragma unroll 1
-  for (int step = 0; step < STAGES - 1; ++step) load_a(step);
+  for (int step = 0; step < STAGES; ++step) {
+    if (step < W_STAGES) load_w(step);
+    load_a(step);
+  }
 
   declare_sums();
 #pragma unroll 1
   for (int step = 0; step < job.steps; ++step) {
-    wait_for_copy_groups<STAGES - 2>();
-    __syncwarp();  // This step's patches have come, and the last step's are free.
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      Decoded w;
-      decode_block(w, w_stages[u32(step) % STAGES][warp], block);
-      if (block == 0) Ring::wait_until_full(step);
-      multiply_block(w, step, block);
-      if (block == 0 && step > 0 && lane == 0) barrier_arrive(Ring::empty(step - 1));
-      if (block == 0) load_w(step + STAGES - 1);
-      if (block == 1) load_a(step + STAGES - 1);  // By now the other warps have most likely freed its stage.
-    }
+    wait_for_copy_groups<W_STAGES - 1>();
+    __syncwarp();
+    Decoded w;
+    decode_step(w, patches_of(step));
+    multiply_step(w, step, step == job.steps - 1, warp / 4);
+    load_w(step + W_STAGES);
+    if (step) load_a(step - 1 + STAGES);  // The last warpgroup has had its turn on that stage.
+    wait_for_products<0>();
+    if (lane == 0) barrier_arrive(Ring::empty(step));
   }
-  wait_for_products<0>();
 
-  Sums sums;
-  read_sums<sizeof sums / sizeof(float)>(&sums[0][0][0]);
-  store_tile(c, m, n, job, job.left, sums, *reinterpret_cast<PartialSums*>(memory));
+  float4 sums[fragments];
+  read_sums<4 * fragments>(&sums[0].x);
+  Target target(c, m, n, job.top + lane % 4 * 2, job.left + warp * WARP_N + lane / 4 * 2);
+  if (job.is_split) return add_parts(target, sums, job.part, warp, delivered(warp));
+#pragma unroll
+  for (int i = 0; i < fragments; ++i) target.store(i, sums[i]);
 }

@@ -3,7 +3,7 @@
 //
 // Codes pass through shared memory, become BF16 in registers, and go to the tensor cores. There the weights
 // take the side of 16 and A the side of 8, which wastes least when m is small.
-#include "jobs.cuh"
+#include "partial_sums.cuh"
 
 using SliceOfA = Chunk[TILE_M * 16];
 using StageOfA = SliceOfA[slices];
@@ -104,7 +104,7 @@ mx_matmul(Output* __restrict__ c, const Chunk* __restrict__ a, const Chunk* __re
     Weights weights(codes, scales, tiled, n, k, left + band * WARP_N, first_slice, lane);
     auto load = [&](int step, int stage) {
       if (step < job.steps) {
-        weights.load(w_stages[stage][warp], step, swizzled<block_chunks>(lane));
+        weights.load(w_stages[stage][warp], step, [&](int first) { return first + swizzled<block_chunks>(lane); });
         if (tile == 0) load_a(a_stages[RESIDENT > 1 ? step : stage][slice], from_a, step, 2 * band, lane);
       }
       end_copy_group();

@@ -15,15 +15,22 @@ limits:
   SPLITS: {min: 1, max: 8}
   RESIDENT: {min: 1, max: 64}
   PRETILED: [false, true]
+  HANDOVER: [0, 4, 6, 8]
 formulas:
   BLOCK_BYTES: 33 if FORMAT == 'mxfp8' else 17  # 32 codes and their scale.
   A_BLOCK_BYTES: 33 if A_FORMAT == 'mxfp8' else 17 if A_FORMAT == 'mxfp4' else 64
   SCALED_A: A_FORMAT != 'bfloat16'
   THREADS: TILE_N // WARP_N * TILE_K // 4
-  STAGE_BYTES: TILE_N * TILE_K // 32 * BLOCK_BYTES + (0 if RESIDENT > 1 else 2 * TILE_M * TILE_K)
-  SUMS_BYTES: TILE_K // 32 * TILE_M * (TILE_N + 4)
+  A_STAGE_BYTES: 0 if RESIDENT > 1 else 2 * TILE_M * TILE_K
+  W_STAGE_BYTES: TILE_N * TILE_K // 32 * BLOCK_BYTES
+  BARRIER_BYTES: 16 * STAGES + THREADS // 4 if WGMMA else 0
+  # With wgmma a stage of W is free once it is decoded, so W makes do with fewer stages where A leaves no room.
+  W_ROOM: (device.max_shared_bytes - BARRIER_BYTES - STAGES * A_STAGE_BYTES) // W_STAGE_BYTES
+  W_DEPTH: min(max(W_ROOM, 2), STAGES) if WGMMA else STAGES
+  INBOX_BYTES: 512 * (SPLITS - 1) * ceil_div(WARP_N * TILE_M // 128, SPLITS)
+  SUMS_BYTES: THREADS // 32 * INBOX_BYTES if WGMMA else TILE_K // 32 * TILE_M * (TILE_N + 4)
   RESIDENT_BYTES: 2 * TILE_M * round_up(K, TILE_K) if RESIDENT > 1 else 0
-  SHARED_BYTES: max(STAGES * STAGE_BYTES, SUMS_BYTES) + RESIDENT_BYTES + (16 * STAGES if WGMMA else 0)
+  SHARED_BYTES: max(STAGES * A_STAGE_BYTES + W_DEPTH * W_STAGE_BYTES, SUMS_BYTES) + RESIDENT_BYTES + BARRIER_BYTES
   JOBS: ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
   TAIL_JOBS: JOBS % (device.sm_count // SPLITS * SPLITS)  # Those that fill no wave.
 constraints:
@@ -36,7 +43,7 @@ constraints:
   - not WGMMA or (THREADS % 128 == 0 and WARP_N <= 32 and WARP_N * TILE_M <= 4096)
   - SHARED_BYTES <= device.max_shared_bytes
 default: {WGMMA: false, TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 4, GROUP_M: 1, SPLITS: 1,
-          RESIDENT: 1, PRETILED: false}
+          RESIDENT: 1, PRETILED: false, HANDOVER: 8}
 
 workloads:  # The two layers of a large model's feed-forward block.
   - {M: [16, 1, 2048], N: 14336, K: 4096, FORMAT: [mxfp4, mxfp8]}
@@ -48,7 +55,9 @@ defines:
   FORMAT: FORMAT
   DECODED_FORMAT: A_FORMAT if SCALED_A else FORMAT  # So that decode_a.cu compiles where it is not used, too.
   K_MULTIPLE: 128 if K % 128 == 0 else 32
-reuse: ["K % K_MULTIPLE == 0"]
+  N_MULTIPLE: gcd(N, 2) if WGMMA else 1
+  W_STAGES: W_DEPTH
+reuse: ["K % K_MULTIPLE == 0", "N % N_MULTIPLE == 0"]
 
 # A configuration reads either `codes` and `scales`, or `tiled`, which holds the same weights in patches.
 # A workload has either `a`, or the last three arrays; the others then hold next to nothing.
@@ -108,8 +117,8 @@ alternatives:
     flags: [-arch=sm_90a]
     launch:
       - *decoding
-      - {<<: *product, arguments: [c, a_map, codes, scales, tiled, m, n, k, whole_jobs]}
-      - {<<: *product, when: SCALED_A, arguments: [c, decoded_map, codes, scales, tiled, m, n, k, whole_jobs]}
+      - {<<: *product, overlap: true, arguments: [c, a_map, codes, scales, tiled, m, n, k, whole_jobs]}
+      - {<<: *product, overlap: true, when: SCALED_A, arguments: [c, decoded_map, codes, scales, tiled, m, n, k, whole_jobs]}
 
 reference: reference.py:mx_matmul
 baseline: baseline.py:cuBLAS

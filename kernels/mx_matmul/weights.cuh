@@ -54,16 +54,18 @@ struct Weights {
               row_chunks * first_slice + lane % row_chunks),
         lane(lane) {}
 
-  // Of each 32 chunks of codes, this lane's goes to `place`. The first four must stay where they are.
-  __device__ void load(Patches& to, int step, unsigned place) const {
+  // Of a patch's 32 chunks from `first` on, this lane's goes to `place(first)`. The scales must stay where they are.
+  template <typename Place>
+  __device__ void load(Patches& to, int step, Place place) const {
     PRETILED ? load_tiled(to, step, place) : load_plain(to, step, place);
   }
 
-  __device__ void load_plain(Patches& to, int step, unsigned place) const {
+  template <typename Place>
+  __device__ void load_plain(Patches& to, int step, Place place) const {
     int block = step * (TILE_K / 32), chunk = block * block_chunks;
 #pragma unroll
     for (int down = 0; down < WARP_N; down += 32 / row_chunks)
-      start_copy<16>(to[down / 16].codes + down % 16 * row_chunks + place, codes.at(down, chunk),
+      start_copy<16>(to[down / 16].codes + place(down % 16 * row_chunks), codes.at(down, chunk),
                      codes.has(down, chunk));
 #pragma unroll
     for (int down = 0; down < WARP_N; down += 32) {
@@ -76,14 +78,15 @@ struct Weights {
     }
   }
 
-  __device__ void load_tiled(Patches& to, int step, unsigned place) const {
+  template <typename Place>
+  __device__ void load_tiled(Patches& to, int step, Place place) const {
     constexpr int chunks = sizeof(Patch) / sizeof(Chunk);
 #pragma unroll
     for (int down = 0; down < warp_patches; ++down)
 #pragma unroll
       for (int i = 0; i < chunks; i += 32)
         if (i + 32 <= chunks || i + lane < chunks)
-          start_copy<16>(reinterpret_cast<Chunk*>(to + down) + i + place,
+          start_copy<16>(reinterpret_cast<Chunk*>(to + down) + place(i),
                          reinterpret_cast<const Chunk*>(tiled.at(down, step * slices)) + i + lane,
                          tiled.has(down, step * slices));
   }

@@ -16,6 +16,9 @@ inline void ignored(auto...) {}
 #define setmaxnreg_dec_sync_aligned_u32 ignored
 
 inline void elect_sync(bool& elected, unsigned) { __syncwarp(), elected = lane() == 0; }
+inline void max_xorsign_abs_bf16x2(unsigned& d, unsigned a, unsigned b) {
+  d = std::max(a & 0x7FFF0000, b & 0x7FFF0000) | std::max(a & 0x7FFF, b & 0x7FFF) | (a ^ b) & 0x80008000;
+}
 inline void st_shared_v4_b32(unsigned to, auto... words) { *reinterpret_cast<uint4*>(at(to, 16)) = {words...}; }
 inline void red_global_add_v2_f32(float* to, float x, float y) { to[0] += x, to[1] += y; }
 inline void mapa_shared_cluster_u32(unsigned& d, unsigned address, int block) { d = (block + 1) << 24 | address; }
