@@ -10,18 +10,22 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 
-import tuner
 from benchmarks.common import save, timed
 from benchmarks.record import write_recording
+from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
+from tuner.measure.machine import Machine
+from tuner.problem.problem import Problem
 from tuner.records.peaks import DATASHEETS
 from tuner.records.values import show_all
+from tuner.run.options import Options
 from tuner.run.results import StudyResult
 from tuner.study.stored import select_studies
 from tuner.system import shipped
@@ -59,20 +63,25 @@ def row_of(study: StudyResult) -> dict[str, Any]:
     }
 
 
+@cache
+def copy_us(sizes: tuple[int, ...]) -> list[float]:
+    """For each number of 16-byte words, the best cold time of a few kernels and the driver's own copy."""
+    kernel, times = load_kernel(COPY), {}
+    with Machine(kernel, Options()) as machine:
+        for size in set(sizes):
+            problem = Problem(kernel, {"WORDS": size}, machine.hardware)
+            with Ring(machine, problem) as ring:
+                ways = [*map(problem.space.configuration, problem.space.grid()), None]
+                timers = {way: ring.own(way, cold=True) if way else ring.peer(cold=True) for way in ways}
+                times[size] = min(in_turn(timers, 15).values())
+    return [times[size] for size in sizes]
+
+
 def with_copies(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Adds the time of copying the matrices, by a tuned kernel or by the driver, whichever is sooner."""
-    sizes = [row["BATCH"] * row["N"] ** 2 * np.dtype(row["DTYPE"]).itemsize // 16 for row in rows]
-    with tempfile.TemporaryDirectory() as scratch:
-        workloads = [{"WORDS": size} for size in dict.fromkeys(sizes)]
-        copies = tuner.optimize(COPY, workloads=workloads, l2="cold", storage=f"{scratch}/tuner.db").results
-    copy_us = {
-        study.workload["WORDS"]: 1e3 * min(best.time_ms, best.baseline_ms or best.time_ms)
-        for study in copies
-        if (best := study.best)
-    }
+    sizes = tuple(row["BATCH"] * row["N"] ** 2 * np.dtype(row["DTYPE"]).itemsize // 16 for row in rows)
     return [
-        row | {"copy_us": round(copy_us[size], 2), "share_of_copy": round(row["tuner_us"] / copy_us[size], 3)}
-        for row, size in zip(rows, sizes, strict=True)
+        row | {"copy_us": round(us, 2), "share_of_copy": round(row["tuner_us"] / us, 3)}
+        for row, us in zip(rows, copy_us(sizes), strict=True)
     ]
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 ROUNDINGS = 8
 """Times N + 1, the error that is allowed in units of the type's epsilon."""
-VALUES_AT_ONCE = 1 << 17
+VALUES_AT_ONCE = 1 << 19
+"""With fewer, the threads spend their time waiting for Python's lock."""
 
 Verdicts = Iterator[tuple[str, np.ndarray]]
 """A fault, and for each matrix or line of it whether it is free of that."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tuner.backends.runtime import Launcher, Runtime, digest_of
+from tuner.backends.runtime import Launcher, Runtime
 from tuner.checking.comparison import describe, errors_of, is_right
 from tuner.records.buffers import Buffer, Dataset, Errors, Finding
 from tuner.records.candidate import Candidate
@@ -43,7 +43,6 @@ class Evidence:
     errors: dict[str, Errors] = field(default_factory=dict)
     """Of each output's first comparison."""
     found: list[Found] = field(default_factory=list)
-    passed: dict[tuple[int, str], bytes] = field(default_factory=dict)
 
     @property
     def sizes(self) -> tuple[float | None, float | None]:
@@ -121,16 +120,13 @@ class Inspector:
         assert buffer.expected
         expected = replace(buffer.expected, judges_whole=False) if evidence.lenient else buffer.expected
         if is_suspect or (errors and not is_right(errors, expected)):
-            found = self._runtime.read(buffer.name)
-            if _same_bytes(evidence.passed.get((number, buffer.name), b""), found):
-                return
-            if (key := (number, buffer.name, digest_of(found))) not in self._errors:
-                self._errors[key] = errors_of(found, buffer.expected)
+            if (key := (number, buffer.name, self._runtime.digest(buffer.name))) not in self._errors:
+                self._errors[key] = errors_of(self._runtime.read(buffer.name), buffer.expected)
             if not is_right(errors := self._errors[key], expected):
+                found = self._runtime.read(buffer.name)
                 reason, log = describe(buffer.name, found, expected, errors, buffer.poison)
                 sizes = (errors.largest, errors.norm) if errors.largest else None
                 raise Failure("wrong_result", reason, log=log, errors=sizes)
-            evidence.passed[number, buffer.name] = found.tobytes()
         if errors:
             evidence.errors.setdefault(buffer.name, errors)
 
@@ -144,10 +140,6 @@ class Inspector:
         key = b"".join([number.to_bytes(2), *map(self._runtime.digest, names)])
         if key not in evidence.accepted and all(key != found.key for found in alike):
             evidence.found.append(Found(number, {n: self._runtime.read(n).copy() for n in names}, key))
-
-
-def _same_bytes(known: bytes, array: np.ndarray) -> bool:
-    return known.startswith(array.reshape(-1).view(np.uint8).data)  # Unlike ==, it needs no copy.
 
 
 def _reshaped(buffer: Buffer, shape: tuple[int, ...]) -> Buffer:
