@@ -1,9 +1,11 @@
 """Tunes a built-in kernel against its library, and writes its recording. Needs a GPU.
 
-python -m benchmarks.built_in histogram|batched_gemm|batched_lu|batched_qr|mx_matmul|mx_sizes [DATABASE]
+python -m benchmarks.built_in NAME [DATABASE]
 
-`mx_sizes` is mx_matmul on one layer, for M from 1 to 2,048. It writes no recording.
-With a database, a run that was interrupted goes on. It then has no figure for its time.
+NAME is histogram, batched_gemm, batched_lu, batched_qr or mx_matmul, or one of two sets that write no recording:
+`mx_sizes` is mx_matmul on one layer, for M from 1 to 2,048, and `gemm_doubles` is batched_gemm in double
+precision from N = 25. With a database, it uses the usual cache of builds, and a run that was interrupted
+goes on. It then has no figure for its time.
 """
 
 import sys
@@ -43,7 +45,10 @@ FLAGS = {
         for format in ("mxfp4", "mxfp8")
         for m in (1, 8, 16, 32, 64, 128, 256, 512, 2048)
     ],
+    "gemm_doubles": ["--l2=cold"]
+    + [f"--shape=N={n},DTYPE={dtype}" for n in range(25, 33) for dtype in ("float64", "complex128")],
 }
+KERNEL_OF_SET = {"mx_sizes": "mx_matmul", "gemm_doubles": "batched_gemm"}
 
 
 def row_of(study: StudyResult) -> dict[str, Any]:
@@ -99,17 +104,18 @@ def figures(studies: Sequence[StudyResult]) -> dict[str, Any]:
     }
 
 
-def main(name: str, storage: str | None = None) -> None:
-    resumed, kernel = storage and Path(storage).exists(), "mx_matmul" if name == "mx_sizes" else name
+def main(name: str, database: str | None = None) -> None:
+    kernel = KERNEL_OF_SET.get(name, name)
     with tempfile.TemporaryDirectory() as scratch:
-        storage = storage or f"{scratch}/tuner.db"
-        places = ["--storage", storage, "--cache-dir", f"{scratch}/cache", "--export", f"{scratch}/table"]
+        storage = database or f"{scratch}/tuner.db"
+        places = ["--storage", storage, "--export", f"{scratch}/table"]
+        places += [] if database else ["--cache-dir", f"{scratch}/cache"]
         seconds, _ = timed("-m", "tuner", "optimize", kernel, *FLAGS[name], *places)
         studies = [StudyResult.load(stored) for stored in select_studies(storage, None)]
     if name == kernel:
         write_recording(load_kernel(name), studies, shipped.RECORDINGS)
     command = " ".join(["tuner optimize", kernel, *FLAGS[name], "--export table"])
-    save(name, {"command": command, "seconds": None if resumed else round(seconds, 1), **figures(studies)})
+    save(name, {"command": command, "seconds": None if database else round(seconds, 1), **figures(studies)})
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from benchmarks.page import DOCS, fill, read
 LAYOUTS = {
     "histogram": ("DATA", ["DTYPE", "CHANNELS"]),
     "batched_gemm": ("DTYPE", ["N"]),
+    "gemm_doubles": ("DTYPE", ["N"]),
     "batched_lu": ("DTYPE", ["N"]),
     "batched_qr": ("DTYPE", ["N"]),
     "mx_matmul": ("FORMAT", ["M", "N", "K"]),

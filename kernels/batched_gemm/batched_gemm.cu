@@ -1,14 +1,6 @@
 // C[i] = A[i] * B[i] for N x N row-major matrices that lie one after another.
 // A block takes blockDim.y matrices through shared memory. A thread computes ROWS x COLUMNS values of one.
-template <typename Real>
-struct alignas(2 * sizeof(Real)) Complex {
-  Real re, im;
-};
-using float32 = float;
-using float64 = double;
-using complex64 = Complex<float>;
-using complex128 = Complex<double>;
-using Value = DTYPE;
+#include "values.cuh"
 
 template <typename Real>
 __device__ void add_product(Real& sum, Real a, Real b) {
@@ -21,23 +13,12 @@ __device__ void add_product(Complex<Real>& sum, Complex<Real> a, Complex<Real> b
   sum.im = fma(a.im, b.re, fma(a.re, b.im, sum.im));
 }
 
-// Neighbouring values that move in one instruction.
-template <int Count>
-struct alignas(Count * sizeof(Value)) Pack {
-  Value at[Count];
-};
-
 constexpr int widest = 16 / sizeof(Value);
 constexpr int copy_width = N % widest == 0 ? widest : N % 2 == 0 ? 2 : 1;
 constexpr int column_width = COLUMNS < widest ? COLUMNS : widest;
 constexpr int threads_down = (N + ROWS - 1) / ROWS, threads_across = (N + COLUMNS - 1) / COLUMNS;
 // A row in shared memory takes an odd number of 16-byte words, which spreads a column over the banks.
 constexpr int pitch = ((N + widest - 1) / widest | 1) * widest;
-
-template <int Count>
-__device__ Pack<Count>& pack_at(Value* values) {
-  return *reinterpret_cast<Pack<Count>*>(values);
-}
 
 // It passes no register, so all of a block's loads are in flight together.
 __device__ void start_copy(Value* to_shared, const Value* from_global) {

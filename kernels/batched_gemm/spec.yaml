@@ -15,7 +15,9 @@ limits:
   MATRICES: {min: 1, max: 256}
 formulas:
   MATRIX_THREADS: ceil_div(N, ROWS) * ceil_div(N, COLUMNS)
-  SHARED_BYTES: MATRICES * 2 * N * 16 * (ceil_div(N * sizeof(DTYPE), 16) | 1)
+  TENSOR_PITCH: N | 1 if DTYPE == 'complex128' or N % 2 == 1 else (N + 3) // 8 * 8 + 4
+  ROW_BYTES: TENSOR_PITCH * sizeof(DTYPE) if TENSOR_CORES else 16 * (ceil_div(N * sizeof(DTYPE), 16) | 1)
+  SHARED_BYTES: MATRICES * 2 * N * ROW_BYTES
   MATRIX_WARPS: ceil_div(N, 8 * STRIPS)
 constraints:
   - DTYPE in ('float32', 'float64', 'complex64', 'complex128')
@@ -46,7 +48,7 @@ alternatives:
   - when: TENSOR_CORES
     source: tensor_cores.cu
     name: tensor_cores
-    launch: {grid: "ceil_div(BATCH, MATRICES)", block: 32 * MATRICES * MATRIX_WARPS}
+    launch: {grid: "ceil_div(BATCH, MATRICES)", block: 32 * MATRICES * MATRIX_WARPS, shared_bytes: SHARED_BYTES}
 
 reference: reference.py:batched_gemm
 baseline: baseline.py:cuBLAS

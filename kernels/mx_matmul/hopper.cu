@@ -1,7 +1,7 @@
 // The product of mx_matmul.cu for larger m, on Hopper. It reads the same weights in the same forms.
 //
 // The copy engine brings A, which wgmma reads from shared memory. Each warp copies its own rows of W, and decodes a
-// step of them into registers. The warpgroups take turns on the tensor cores, so that one multiplies while the others decode.
+// step of them into registers while other warps multiply.
 #define INPUT bfloat16
 #define OUTPUT bfloat16
 #include "hopper_decode.cuh"
@@ -14,7 +14,9 @@ constexpr int stages_end = weights_at + W_STAGES * sizeof(StageOfW);
 using Ring = StageRing<STAGES, 2 * box_bytes, (stages_end > bands * inbox_bytes ? stages_end : bands * inbox_bytes)>;
 __device__ inline u32 delivered(u32 warp) { return shared(Ring::barriers_end + 8 * warp); }
 
-constexpr int warpgroups = bands / 4;
+// Where the tensor cores set the pace and registers allow, two warpgroups take turns on them. Each reads the codes
+// of its next step during its turn, so that the other's turn is long enough for decoding them.
+constexpr bool takes_turns = TILE_M >= 128 && TILE_N == 128 && WARP_N == 16;
 
 // Like `multiply` of hopper_ptx.cuh, with the 64 x 16 operand in registers: the `part`th 16 of each warp's patch P.
 template <int P>
@@ -28,17 +30,16 @@ __device__ __forceinline__ void multiply_part(const Decoded& w, int part, u64 a,
   if constexpr (P + 1 < warp_patches) multiply_part<P + 1>(w, part, a, adds);
 }
 
-// Starts a step's products when it is this warpgroup's turn, and passes the turn on.
-__device__ __forceinline__ void multiply_step(const Decoded& w, int step, bool is_last, u32 warpgroup) {
-  Ring::wait_until_full(step);
-  if (HANDOVER && warpgroups > 1 && (step || warpgroup)) warpgroups_sync<2>(1 + warpgroup);
-  begin_products();
+// Starts a step's products. `meanwhile` is given the number of each part before that one starts.
+template <typename Meanwhile>
+__device__ __forceinline__ void multiply_step(const Decoded& w, int step, Meanwhile meanwhile) {
 #pragma unroll
   for (int part = 0; part < 8; ++part) {
+    meanwhile(part);
+    if (part == 0) begin_products();
     multiply_part<0>(w, part, describe<128, 16>(Ring::stage(step), part / 4 * box_bytes + part % 4 * 32), step || part);
-    if (part == 7) end_products();
-    if (part + 1 == HANDOVER && warpgroups > 1 && !(is_last && warpgroup == warpgroups - 1)) pair_arrive(1 + (warpgroup + 1) % warpgroups);
   }
+  end_products();
 }
 
 extern "C" __global__ void __launch_bounds__(threads, 1)
@@ -46,6 +47,7 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
        const byte* __restrict__ scales, const Patch* __restrict__ tiled, int m, int n, int k, int whole_jobs) {
   // The shuffle tells the compiler that the whole warp has one value, which keeps addresses in uniform registers.
   u32 lane = threadIdx.x % 32, warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+  u32 warpgroup = warp / 4;
   Job job(m, n, k, whole_jobs);
   Weights weights(codes, scales, tiled, n, k, job.left + warp * WARP_N, job.first_step, lane);
   auto patches_of = [&](u32 step) -> Patches& { return reinterpret_cast<StageOfW*>(memory + weights_at)[step % W_STAGES][warp]; };
@@ -62,6 +64,14 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
       load_box<1>(Ring::stage(step) + box * box_bytes, a, job.top, 128 * (job.first_step + step) + 64 * box, Ring::full(step), 0);
   };
 
+  Rows rows;
+  auto wait_for_w = [] { wait_for_copy_groups<W_STAGES - 1>(), __syncwarp(); };
+  auto read_w = [&](int step) {
+    wait_for_w();
+#pragma unroll
+    for (int part = 0; part < 8; ++part) read_part(rows, patches_of(step), part);
+  };
+
   let_next_kernel_start();
   if (is_elected()) {
     if (warp == 0) prefetch(a);
@@ -75,27 +85,35 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
 #pragma unroll 1
   for (int step = 0; step < STAGES; ++step) {
     if (step < W_STAGES) load_w(step);
-    load_a(step);
+    if (!RAMP || step == 0) load_a(step);
   }
+  if (RAMP) wait_for_w();  // The first weights would otherwise queue behind all the stages of A.
+#pragma unroll 1
+  for (int step = 1; RAMP && step < STAGES; ++step) load_a(step);
+  if (takes_turns) read_w(0), __syncwarp(), load_w(W_STAGES);
 
   declare_sums();
 #pragma unroll 1
   for (int step = 0; step < job.steps; ++step) {
-    wait_for_copy_groups<W_STAGES - 1>();
-    __syncwarp();
+    if (!takes_turns) read_w(step);
     Decoded w;
-    decode_step(w, patches_of(step));
-    multiply_step(w, step, step == job.steps - 1, warp / 4);
-    load_w(step + W_STAGES);
-    if (step) load_a(step - 1 + STAGES);  // The last warpgroup has had its turn on that stage.
+    decode_step(w, rows);
+    if (takes_turns) wait_for_w();
+    Ring::wait_until_full(step);
+    if (takes_turns && (step || warpgroup)) warpgroups_sync<2>(1 + warpgroup);
+    multiply_step(w, step, [&](int part) {
+      if (takes_turns) read_part(rows, patches_of(step + 1), part);
+    });
+    if (takes_turns && step + warpgroup < job.steps) pair_arrive(2 - warpgroup);
+    __syncwarp();
+    load_w(step + takes_turns + W_STAGES);
+    if (step) load_a(step - 1 + STAGES);  // The other warps are most likely done with that stage.
     wait_for_products<0>();
     if (lane == 0) barrier_arrive(Ring::empty(step));
   }
 
   float4 sums[fragments];
   read_sums<4 * fragments>(&sums[0].x);
-  Target target(c, m, n, job.top + lane % 4 * 2, job.left + warp * WARP_N + lane / 4 * 2);
-  if (job.is_split) return add_parts(target, sums, job.part, warp, delivered(warp));
-#pragma unroll
-  for (int i = 0; i < fragments; ++i) target.store(i, sums[i]);
+  if (n % 2) store_sums<false>(c, m, n, job, sums, warp, delivered(warp));
+  else store_sums<true>(c, m, n, job, sums, warp, delivered(warp));
 }

@@ -14,49 +14,58 @@ __device__ inline Pair larger(Pair a, Pair b) {
   return a;
 }
 
-using DecodedRow = Pair[16];  // A lane's share of a row of a patch, in BF16.
-using Decoded = DecodedRow[2 * warp_patches];
+// One row of a patch, as it is stored. Each of the four lanes that share it holds all of it.
+struct Row {
+  unsigned words[4 * row_chunks];
+  unsigned scales;  // A byte for each block.
+};
+using Rows = Row[2 * warp_patches];
+using Decoded = Pair[2 * warp_patches][16];  // A lane's share of those rows, in BF16.
 
-__device__ __forceinline__ void spread_block(Pair* pairs, const Patch& patch, int lower, int block) {
-  unsigned rows = place_of(threadIdx.x % 32 / 4 * 2 * row_chunks), turn = threadIdx.x % 4;
+// A step has eight parts of 16 along k. This reads an eighth of the rows.
+__device__ __forceinline__ void read_part(Rows& rows, const Patches& patches, int part) {
+  unsigned upper = threadIdx.x % 32 / 4 * 2, first = place_of(upper * row_chunks);
 #pragma unroll
-  for (int i = 0; i < block_chunks; ++i) {
-    unsigned chunk = lower * row_chunks + block * block_chunks + i;
-    auto [x, y, z, w] = patch.codes[(rows ^ chunk % 4) + chunk / 4 * 4];
-    if constexpr (Format::bits == 8) {
-      pairs[2 * i] = mxfp8<PRETILED>::spread(x, turn, y), pairs[2 * i + 1] = mxfp8<PRETILED>::spread(z, turn, w);
-    } else {
-      unsigned words[] = {x, y, z, w}, choice = 0x40 + 0x11 * turn;
-      unsigned own = permute(permute(x, y, choice), permute(z, w, choice), 0x5410);
+  for (int patch = 0; patch < warp_patches; ++patch)
 #pragma unroll
-      for (int j = 0; j < 4; ++j) pairs[j] = PRETILED ? spread_any_pair(words[j], turn) : Format::spread(own, j);
+    for (int i = part * row_chunks / 4; i < (part + 1) * row_chunks / 4; ++i) {
+      int lower = i % 2, chunk = i / 2;
+      Row& row = rows[2 * patch + lower];
+      auto [x, y, z, w] = patches[patch].codes[(first ^ chunk % 4) + chunk / 4 * 4 + lower * row_chunks];
+      unsigned* words = row.words + 4 * chunk;
+      words[0] = x, words[1] = y, words[2] = z, words[3] = w;
+      if (chunk == 0) row.scales = reinterpret_cast<const unsigned*>(patches[patch].scales)[upper + lower];
     }
-  }
 }
 
-// `scales` has a byte for each of the row's four blocks.
+// This lane's `i`th pair of the row.
+__device__ __forceinline__ Pair spread_own(const Row& row, int i) {
+  unsigned turn = threadIdx.x % 4, choice = 0x40 + 0x11 * turn;
+  if (Format::bits == 8) return mxfp8<PRETILED>::spread(row.words[2 * i], turn, row.words[2 * i + 1]);
+  if (PRETILED) return spread_any_pair(row.words[i], turn);
+  const unsigned* block = row.words + i / 4 * 4;
+  return Format::spread(permute(permute(block[0], block[1], choice), permute(block[2], block[3], choice), 0x5410), i % 4);
+}
+
 template <bool Usual>
-__device__ __forceinline__ void decode_row(DecodedRow& pairs, const Patch& patch, int lower, unsigned scales) {
-  Pair largest = 0;
+__device__ __forceinline__ void decode_rows(Decoded& w, const Rows& rows) {
 #pragma unroll
-  for (int i = 0; i < 16; ++i) {
-    if (i % 4 == 0) spread_block(pairs + i, patch, lower, i / 4);
-    if (Format::bits == 8) largest = i ? larger(largest, pairs[i]) : pairs[i];
-    pairs[i] = scaled<Format, Usual>(pairs[i], permute(scales, 0, 0x4440 + i / 4));
+  for (int row = 0; row < 2 * warp_patches; ++row) {
+    Pair largest = 0;
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      Pair pair = spread_own(rows[row], i);
+      if (Format::bits == 8) largest = i ? larger(largest, pair) : pair;
+      w[row][i] = scaled<Format, Usual>(pair, permute(rows[row].scales, 0, 0x4440 + i / 4));
+    }
+    // A NaN has the largest code. Wherever it stands in the row, it makes every sum of that row a NaN.
+    if (Format::with_nans(largest) != largest) w[row][15] = ~0u;
   }
-  // A NaN has the largest code. Wherever it stands in the row, it makes every sum of that row a NaN.
-  if (Format::with_nans(largest) != largest) pairs[15] = ~0u;
 }
 
-__device__ __forceinline__ void decode_step(Decoded& w, const Patches& patches) {
-  unsigned scales[2 * warp_patches], marks = 0;
+__device__ __forceinline__ void decode_step(Decoded& w, const Rows& rows) {
+  unsigned marks = 0;
 #pragma unroll
-  for (int i = 0; i < 2 * warp_patches; ++i)
-    marks |= scales[i] = reinterpret_cast<const unsigned*>(patches[i / 2].scales)[threadIdx.x % 32 / 4 * 2 + i % 2];
-  if (__all_sync(~0u, is_usual(marks)))
-#pragma unroll
-    for (int i = 0; i < 2 * warp_patches; ++i) decode_row<true>(w[i], patches[i / 2], i % 2, scales[i]);
-  else
-#pragma unroll
-    for (int i = 0; i < 2 * warp_patches; ++i) decode_row<false>(w[i], patches[i / 2], i % 2, scales[i]);
+  for (const Row& row : rows) marks |= row.scales;
+  __all_sync(~0u, is_usual(marks)) ? decode_rows<true>(w, rows) : decode_rows<false>(w, rows);
 }

@@ -6,7 +6,8 @@
 // A fragment is 8 rows of C by a patch's 16 columns. A thread has two columns in each of two rows.
 constexpr int octets = TILE_M / 8, fragments = warp_patches * octets;
 
-// Where a thread's sums go.
+// Where a thread's sums go. Two go in one store where n is `Even`.
+template <bool Even>
 struct Target {
   Output* first;
   int pitch, rows_left, columns_left;
@@ -21,9 +22,9 @@ struct Target {
 
   __device__ void put(int down, int right, Pair pair) const {
     Output* to = first + size_t(down) * pitch + right;
-    if (N_MULTIPLE == 2 && down < rows_left && right < columns_left) *reinterpret_cast<Pair*>(to) = pair;
+    if (Even && down < rows_left && right < columns_left) *reinterpret_cast<Pair*>(to) = pair;
     for (int i = 0; i < 2; ++i)
-      if (N_MULTIPLE == 1 && down < rows_left && right + i < columns_left) to[i] = pair >> 16 * i;
+      if (!Even && down < rows_left && right + i < columns_left) to[i] = pair >> 16 * i;
   }
 };
 
@@ -32,7 +33,8 @@ constexpr int fragments_each = (fragments + SPLITS - 1) / SPLITS, fragment_bytes
 constexpr int inbox_bytes = (SPLITS - 1) * fragments_each * fragment_bytes;
 
 // The inboxes take the place of the stages. The barrier `delivered` counts what has reached this warp's.
-__device__ __forceinline__ void add_parts(const Target& target, const float4* sums, u32 part, u32 warp, u32 delivered) {
+template <bool Even>
+__device__ __forceinline__ void add_parts(const Target<Even>& target, const float4* sums, u32 part, u32 warp, u32 delivered) {
   auto slot = [&](int fragment, u32 sender) {
     return warp * inbox_bytes + (sender * fragments_each + fragment / SPLITS) * fragment_bytes + threadIdx.x % 32 * 16;
   };
@@ -58,4 +60,12 @@ __device__ __forceinline__ void add_parts(const Target& target, const float4* su
         }
         target.store(i, sum);
       }
+}
+
+template <bool Even>
+__device__ __forceinline__ void store_sums(Output* c, int m, int n, const Job& job, const float4* sums, u32 warp, u32 delivered) {
+  Target<Even> target(c, m, n, job.top + threadIdx.x % 4 * 2, job.left + warp * WARP_N + threadIdx.x % 32 / 4 * 2);
+  if (job.is_split) return add_parts(target, sums, job.part, warp, delivered);
+#pragma unroll
+  for (int i = 0; i < fragments; ++i) target.store(i, sums[i]);
 }

@@ -4,6 +4,8 @@ kernel: {source: mx_matmul.cu, name: mx_matmul, language: cuda}
 space: space.conf
 groups:
   columns: [TILE_N, WARP_N]
+only_for:
+  WGMMA: [RAMP]
 limits:
   WGMMA: [false, true]
   TILE_M: {min: 8, max: 256}
@@ -15,7 +17,7 @@ limits:
   SPLITS: {min: 1, max: 8}
   RESIDENT: {min: 1, max: 64}
   PRETILED: [false, true]
-  HANDOVER: [0, 4, 6, 8]
+  RAMP: [false, true]
 formulas:
   BLOCK_BYTES: 33 if FORMAT == 'mxfp8' else 17  # 32 codes and their scale.
   A_BLOCK_BYTES: 33 if A_FORMAT == 'mxfp8' else 17 if A_FORMAT == 'mxfp4' else 64
@@ -33,6 +35,14 @@ formulas:
   SHARED_BYTES: max(STAGES * A_STAGE_BYTES + W_DEPTH * W_STAGE_BYTES, SUMS_BYTES) + RESIDENT_BYTES + BARRIER_BYTES
   JOBS: ceil_div(M, TILE_M) * ceil_div(N, RESIDENT * TILE_N)
   TAIL_JOBS: JOBS % (device.sm_count // SPLITS * SPLITS)  # Those that fill no wave.
+  # For the estimate, in ns, as fitted on an H200. A step is 128 along K.
+  STEP_NS: >
+    max(TILE_N * TILE_M / 28, 300 + TILE_N * (0.9 + TILE_M / 40)) if WGMMA else TILE_M + TILE_N * (1.2 + TILE_M / 14)
+  JOB_NS: RESIDENT * K / 128 * STEP_NS
+  SPLIT_NS: (SPLITS - 1) / SPLITS * TILE_M * TILE_N / 8 + 300 * SPLITS
+  TAIL_WAVES: ceil_div(TAIL_JOBS * SPLITS, max(device.sm_count * (10 if SPLITS <= 2 else 9) // 10, 1))
+  WORK_NS: (JOBS - TAIL_JOBS) / device.sm_count * JOB_NS + TAIL_WAVES * (JOB_NS / SPLITS + SPLIT_NS)
+estimate: (3500 + WORK_NS) * (1 if PRETILED else 1.05) * (M > 16)  # Up to 16 rows there is none.
 constraints:
   - FORMAT in ('mxfp8', 'mxfp4') and K % 32 == 0 and K <= 2**21
   - TILE_M % 8 == 0 and WARP_N % 16 == 0 and TILE_N % WARP_N == 0
@@ -43,7 +53,7 @@ constraints:
   - not WGMMA or (THREADS % 128 == 0 and WARP_N <= 32 and WARP_N * TILE_M <= 4096)
   - SHARED_BYTES <= device.max_shared_bytes
 default: {WGMMA: false, TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 4, GROUP_M: 1, SPLITS: 1,
-          RESIDENT: 1, PRETILED: false, HANDOVER: 8}
+          RESIDENT: 1, PRETILED: false, RAMP: false}
 
 workloads:  # The two layers of a large model's feed-forward block.
   - {M: [16, 1, 2048], N: 14336, K: 4096, FORMAT: [mxfp4, mxfp8]}
@@ -55,9 +65,8 @@ defines:
   FORMAT: FORMAT
   DECODED_FORMAT: A_FORMAT if SCALED_A else FORMAT  # So that decode_a.cu compiles where it is not used, too.
   K_MULTIPLE: 128 if K % 128 == 0 else 32
-  N_MULTIPLE: gcd(N, 2) if WGMMA else 1
   W_STAGES: W_DEPTH
-reuse: ["K % K_MULTIPLE == 0", "N % N_MULTIPLE == 0"]
+reuse: ["K % K_MULTIPLE == 0"]
 
 # A configuration reads either `codes` and `scales`, or `tiled`, which holds the same weights in patches.
 # A workload has either `a`, or the last three arrays; the others then hold next to nothing.

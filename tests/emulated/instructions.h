@@ -41,6 +41,7 @@ inline void cp_async_ca_shared_global(unsigned to, const void* from, int bytes, 
 }
 inline constexpr auto cp_async_ca_shared_global_L2_128B = cp_async_ca_shared_global;
 inline constexpr auto cp_async_cg_shared_global_L2_128B = cp_async_ca_shared_global;
+inline void cp_async_cg_shared_global(unsigned to, const void* from, int bytes) { cp_async_ca_shared_global(to, from, bytes); }
 inline void cp_async_commit_group() { self().copies.close(); }
 inline void cp_async_wait_group(int pending) { self().copies.finish_all_but(pending); }
 inline void cp_async_wait_all() { cp_async_commit_group(), cp_async_wait_group(0); }

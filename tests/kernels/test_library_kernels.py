@@ -50,6 +50,7 @@ CASES = {
             "N=9,DTYPE=complex64,BATCH=1001",
             "N=1,DTYPE=float64,BATCH=1",
             "N=18,DTYPE=float32,BATCH=7",
+            "N=22,DTYPE=float64,BATCH=5",
             "N=31,DTYPE=complex128,BATCH=50",
         ],
         [["9", "1"], ["9", "777"]],
@@ -139,7 +140,10 @@ def test_a_workload_that_the_kernel_cannot_take_is_refused(kernel, shape, cause)
     assert ran.status == 2 and cause in ran.err
 
 
-@pytest.mark.parametrize(("n", "dtype", "strips"), [(30, "float64", 3), (13, "complex128", 1)])
+@pytest.mark.parametrize(
+    ("n", "dtype", "strips"),
+    [(30, "float64", 3), (13, "complex128", 1), (19, "float64", 1), (6, "complex128", 2)],
+)
 def test_the_batched_gemm_is_right_on_emulated_tensor_cores(n, dtype, strips):
     parameters = {"TENSOR_CORES": True, "STRIPS": strips, "MATRICES": 2}
     multiply = on_the_cpu("batched_gemm", {"N": n, "DTYPE": dtype, "BATCH": 3}, parameters)

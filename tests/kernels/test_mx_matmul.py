@@ -15,7 +15,8 @@ import tuner
 from tuner.backends.registry import BACKENDS
 
 FUNCTIONS = runpy.run_path(ROOT / "kernels/mx_matmul/reference.py")
-HOPPER = {"WGMMA": True, "TILE_K": 128}
+HOPPER = {"WGMMA": True, "TILE_K": 128, "RAMP": False}
+IN_TURNS = HOPPER | {"TILE_M": 128, "TILE_N": 128, "WARP_N": 16}
 
 
 def block_scaled(rows, k, format, random):
@@ -40,6 +41,9 @@ def assert_is_product(found, a, w):
         (19, 70, 544, "mxfp4", HOPPER | {"TILE_N": 128, "STAGES": 2, "PRETILED": True, "GROUP_M": 2}),
         (21, 67, 384, "mxfp4", HOPPER | {"TILE_M": 24, "WARP_N": 16, "SPLITS": 2}),
         (7, 130, 416, "mxfp8", HOPPER | {"TILE_M": 8, "TILE_N": 128, "WARP_N": 16, "STAGES": 3}),
+        (9, 34, 640, "mxfp8", HOPPER | {"WARP_N": 16, "STAGES": 2, "SPLITS": 3, "PRETILED": True}),
+        (130, 20, 416, "mxfp8", IN_TURNS | {"STAGES": 2, "RAMP": True, "PRETILED": True}),
+        (66, 20, 384, "mxfp4", IN_TURNS | {"SPLITS": 2}),
     ],
 )
 def test_it_is_right(m, n, k, format, parameters):
@@ -85,3 +89,14 @@ def test_a_block_scaled_a_is_right_on_a_gpu():
     workloads = ["37x300x416,A_FORMAT=mxfp8", "37x300x416,A_FORMAT=mxfp4,FORMAT=mxfp8"]
     for study in tuner.optimize("mx_matmul", conf="space.conf", workloads=workloads, iters=1).results:
         assert [m.reason for m in study.measurements if not m.ok] == [] and study.best.baseline_ms
+
+
+@pytest.mark.gpu
+def test_tall_tiles_are_right_on_odd_sizes_on_a_gpu():
+    Path("space.conf").write_text(
+        "wgmma true\ntile_m 128 256\ncolumns 128 16\ntile_k 128\nstages 3\n"
+        "splits 1 3\npretiled false true\nramp false true"
+    )
+    workloads = ["300x777x1056,FORMAT=mxfp8", "1100x4100x384,FORMAT=mxfp4"]
+    for study in tuner.optimize("mx_matmul", conf="space.conf", workloads=workloads, iters=1).results:
+        assert study.counts == {"ok": 16}

@@ -15,8 +15,8 @@ from tuner.records.buffers import Buffer, Dataset, Expected
 from tuner.records.dtypes import is_exact
 
 SMALL_BYTES = 1 << 20
-"""Up to this size, every configuration is checked on all data. Beyond it, only finalists are: each dataset
-costs a launch and a comparison, and on a GPU that is short of memory an upload."""
+"""Up to this size, every configuration is checked on all data. Beyond it, only finalists are: a GPU keeps one
+dataset beside the timed one, so with more, each would be uploaded again for every configuration."""
 CHEAP_BYTES = 16 << 20
 """Up to this size, one more call of the reference is taken to cost little."""
 

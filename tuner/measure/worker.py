@@ -121,11 +121,12 @@ class MeasuringWorker:
             with self._timer(launch, 1, rules) as single:
                 time_ms = min(single(), single())
             launches = VETTING_LAUNCHES if time_ms < QUICK_MS else max(int(250 / time_ms), 4)
-            others = range(1, len(inspector.datasets))
-            # The data changes with each launch, or a race could read what the last one left, and be right.
-            partners = [n for n in others if n == 1 or inspector.datasets[n].is_exact] or [0]
-            for number in [*others, *(n for partner in partners for n in (0, partner) * (launches // 2))]:
-                inspector.run(launch, number, evidence, again=True)
+            # One dataset at a time, since a GPU holds only one beside the timed one.
+            for other in range(1, len(inspector.datasets)) or [0]:
+                rounds = launches // 2 if other <= 1 or inspector.datasets[other].is_exact else 0
+                # The data changes each time, or a race could read what the last launch left, and be right.
+                for number in (other, *(0, other) * rounds):
+                    inspector.run(launch, number, evidence, again=True)
         return evidence.found
 
     def sanitize(self, candidate: Candidate, rules: Rules) -> None:

@@ -2,7 +2,6 @@
 
 Beside the live arrays it holds the timed data and one other dataset. An output that starts poisoned needs no
 copy to be restored from, so that comes to one more copy of the arrays than the timed data alone would take.
-Where memory is plentiful it holds every dataset, since each finalist would have them uploaded again.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,9 +15,6 @@ from tuner.backends.gpu.calls import CudaError, ok
 from tuner.records.buffers import GUARD_BYTES, Buffer
 from tuner.records.dtypes import is_exact
 from tuner.system.errors import MachineError
-
-PLENTY = 16
-"""With so many times the arrays' size free, one more dataset leaves room for whatever else needs some."""
 
 
 @contextmanager
@@ -52,14 +48,13 @@ class Contents:
     """Device copies of the arrays of one dataset. The next dataset takes over the same memory."""
 
     allocations: Allocations
-    buffers: Sequence[Buffer] = ()
     pointers: dict[tuple[str, str], int] = field(default_factory=dict)
     _sources: dict[tuple[str, str], np.ndarray] = field(default_factory=dict)
     _room: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
 
     def fill(self, buffers: Sequence[Buffer], timed: "Contents | None" = None) -> None:
         """What `timed` holds already is shared with it."""
-        self.buffers, self.pointers = (), {}
+        self.pointers = {}
         for buffer in buffers:
             parts = {"initial": buffer.initial}
             # An in-out array has no spare copy, so on the timed data only the CPU compares it.
@@ -72,7 +67,6 @@ class Contents:
                     key = buffer.name, part
                     is_shared = timed and timed._sources.get(key) is array
                     self.pointers[key] = timed.pointers[key] if timed and is_shared else self._put(key, array)
-        self.buffers = buffers
 
     def _put(self, key: tuple[str, str], array: np.ndarray) -> int:
         if self._sources.get(key) is not array:
@@ -81,22 +75,3 @@ class Contents:
             ok(driver.cuMemcpyHtoD(self._room[key][0], array.ctypes.data, array.nbytes))
             self._sources[key] = array
         return self._room[key][0]
-
-
-class HeldDatasets:
-    """The first that is asked for is the timed one, which stays."""
-
-    def __init__(self, allocations: Allocations) -> None:
-        self._allocations, self._held = allocations, list[Contents]()
-
-    def pointers_to(self, buffers: Sequence[Buffer]) -> dict[tuple[str, str], int]:
-        """By an array's name and part. They hold until another dataset is asked for."""
-        for contents in self._held:
-            if contents.buffers is buffers:
-                return contents.pointers
-        nbytes = sum(buffer.allocation for buffer in buffers)
-        if len(self._held) < 2 or ok(driver.cuMemGetInfo()) > PLENTY * nbytes:
-            self._held.append(Contents(self._allocations))
-        timed, *others = self._held
-        self._held[-1].fill(buffers, timed if others else None)
-        return self._held[-1].pointers

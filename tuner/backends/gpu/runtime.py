@@ -15,7 +15,7 @@ from tuner.backends.gpu.binding import Bound, DeviceArray, bind, failures
 from tuner.backends.gpu.calls import BoundLaunch, ok, word
 from tuner.backends.gpu.driver import start_driver
 from tuner.backends.gpu.graphs import Stopwatch
-from tuner.backends.gpu.memory import Allocations, HeldDatasets, machine_errors
+from tuner.backends.gpu.memory import Allocations, Contents, machine_errors
 from tuner.backends.gpu.monitor import Monitor
 from tuner.backends.gpu.rotation import Copies
 from tuner.backends.runtime import Launcher, Rotation, Timer, digest_of
@@ -53,20 +53,27 @@ class GpuRuntime:
         self._allocations.close()
         self._checks.clear()
         self._guards = {buffer.name: buffer.guard(position) for position, buffer in enumerate(buffers)}
-        self._datasets = HeldDatasets(self._allocations)
+        self._timed, self._other = Contents(self._allocations), Contents(self._allocations)
+        self._timed_buffers = buffers
+        self._in_other: Sequence[Buffer] = ()
         self._tables: dict[np.dtype, int] = {}
         with machine_errors(_NO_ROOM):
             self._records = self._allocations.allocate(8 * _RECORD * len(buffers))
             self._arrays = {
                 b.name: DeviceArray(b, self._allocations.guarded(b, self._guards[b.name])) for b in buffers
             }
+            self._timed.fill(buffers)
         self._usual_pointers = {array.pointer for array in self._arrays.values()}
         self._copies = Copies(self._allocations, self._hardware.l2_bytes)
         self.use(buffers)
 
     def use(self, buffers: Sequence[Buffer]) -> None:
-        with machine_errors(_NO_ROOM):
-            self._pointers = self._datasets.pointers_to(buffers)
+        is_timed = buffers is self._timed_buffers
+        if not is_timed and buffers is not self._in_other:
+            with machine_errors(_NO_ROOM):
+                self._other.fill(buffers, self._timed)
+            self._in_other = buffers
+        self._pointers = (self._timed if is_timed else self._other).pointers
         with failures():
             for buffer in buffers:
                 if (array := self._arrays[buffer.name]).buffer.shape == buffer.shape:
