@@ -2,7 +2,7 @@
 
 python -m benchmarks.built_in NAME [DATABASE]
 
-NAME is histogram, batched_gemm, batched_lu, batched_qr or mx_matmul, or one of two sets that write no recording:
+NAME is histogram, batched_gemm, batched_lu, batched_qr or mx_matmul. Two more sets write no recording:
 `mx_sizes` is mx_matmul on one layer, for M from 1 to 2,048, and `gemm_doubles` is batched_gemm in double
 precision from N = 25. With a database, it uses the usual cache of builds, and a run that was interrupted
 goes on. It then has no figure for its time.

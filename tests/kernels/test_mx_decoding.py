@@ -78,7 +78,7 @@ def test_the_references_decoder(format):
 def test_the_whole_kernel(format):
     spec = Path(shutil.copytree(FOLDER.parent, "exact")) / FOLDER.name / "spec.yaml"
     spec.write_text(spec.read_text().replace("rtol: 0.01", "rtol: 0, atol: 0").replace("\nbaseline:", "\n#"))
-    Path("space.conf").write_text("pretiled false true")
+    Path("space.conf").write_text("pretiled false true\nwgmma false true\ntile_k 128\ncolumns 64 16")
     codes, scales = one_code_a_row(format, 32)
     result = tuner.optimize(
         spec,
@@ -87,4 +87,5 @@ def test_the_whole_kernel(format):
         inputs={"a": np.ones((1, 32)), "codes": packed(codes, format), "scales": scales},
         reference=lambda: scaled(codes.max(axis=1), scales[:, 0], format),
     )
-    assert [(m.status, m.reason) for m in result.measurements] == [("ok", "")] * 2
+    count = 4 if result.results[0].attributes["device"]["arch"] == "sm_90" else 2
+    assert [(m.status, m.reason) for m in result.measurements] == [("ok", "")] * count
