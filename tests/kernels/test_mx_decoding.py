@@ -87,5 +87,5 @@ def test_the_whole_kernel(format):
         inputs={"a": np.ones((1, 32)), "codes": packed(codes, format), "scales": scales},
         reference=lambda: scaled(codes.max(axis=1), scales[:, 0], format),
     )
-    count = 4 if result.results[0].attributes["device"]["arch"] == "sm_90" else 2
+    count = 4 if result.results[0].attributes["device"]["arch"] == 90 else 2
     assert [(m.status, m.reason) for m in result.measurements] == [("ok", "")] * count
