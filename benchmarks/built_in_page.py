@@ -10,8 +10,8 @@ from typing import Any
 
 from matplotlib import rcParams
 from matplotlib.figure import Figure
+from matplotlib.ticker import MultipleLocator
 
-from benchmarks.common import saved
 from benchmarks.page import DOCS, fill, read
 
 LAYOUTS = {
@@ -20,7 +20,6 @@ LAYOUTS = {
     "gemm_doubles": ("DTYPE", ["N"]),
     "batched_lu": ("DTYPE", ["N"]),
     "batched_qr": ("DTYPE", ["N"]),
-    "mx_matmul": ("FORMAT", ["M", "N", "K"]),
     "mx_sizes": ("FORMAT", ["M"]),
 }
 """The variable that names a series, and those that place a workload in it."""
@@ -51,8 +50,13 @@ def plot(name: str) -> None:
     for label, workloads in series_of(name).items():
         places = [w[along[0]] if len(along) == 1 else "\n".join(str(w[v]) for v in along) for w in workloads]
         axes.plot(places, [w["ratio"] for w in workloads], ".-" if len(along) == 1 else "o", label=label)
+    if along == ["M"]:
+        axes.set_xscale("log", base=2)
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.axhline(1, color="black", linewidth=0.8)
     axes.set_yscale("log", base=2)
+    if axes.get_ylim()[1] < 3:
+        axes.yaxis.set_major_locator(MultipleLocator(0.25))
     axes.yaxis.set_major_formatter("{x:g}×")
     axes.set(xlabel=", ".join(along), ylabel=f"speed ÷ {results['library']}'s", title=results["gpu"])
     figure.legend(loc="outside right center")
@@ -61,5 +65,5 @@ def plot(name: str) -> None:
 
 if __name__ == "__main__":
     fill(DOCS / "kernels.md", table)
-    for name in filter(saved, LAYOUTS):
+    for name in LAYOUTS.keys() - {"gemm_doubles"}:
         plot(name)
