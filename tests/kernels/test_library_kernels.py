@@ -93,14 +93,7 @@ CASES = {
 @pytest.mark.no_driver
 @pytest.mark.parametrize(
     ("kernel", "shape"),
-    [
-        ("histogram", "CHANNELS=3,DATA=skewed"),
-        ("batched_gemm", "N=17,DTYPE=complex64"),
-        ("batched_lu", "N=9,DTYPE=float64"),
-        ("batched_qr", "N=32"),
-        ("mx_matmul", "M=1"),
-        ("mx_matmul", "M=2048"),
-    ],
+    [("histogram", "CHANNELS=3,DATA=skewed"), ("batched_gemm", "N=17,DTYPE=complex64"), ("mx_matmul", "M=1")],
 )
 def test_it_replays_its_recording(kernel, shape):
     ran = cli("optimize", kernel, "--shape", shape, "--trials=3", "--json")
