@@ -11,8 +11,7 @@ goes on. It then has no figure for its time.
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Sequence, Set
 from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
@@ -68,25 +67,25 @@ def row_of(study: StudyResult) -> dict[str, Any]:
     }
 
 
-@cache
-def copy_us(sizes: tuple[int, ...]) -> list[float]:
+def copy_us(sizes: Set[int]) -> dict[int, float]:
     """For each number of 16-byte words, the best cold time of a few kernels and the driver's own copy."""
     kernel, times = load_kernel(COPY), {}
     with Machine(kernel, Options()) as machine:
-        for size in set(sizes):
+        for size in sizes:
             problem = Problem(kernel, {"WORDS": size}, machine.hardware)
             with Ring(machine, problem) as ring:
                 ways = [*map(problem.space.configuration, problem.space.grid()), None]
                 timers = {way: ring.own(way, cold=True) if way else ring.peer(cold=True) for way in ways}
                 times[size] = min(in_turn(timers, 15).values())
-    return [times[size] for size in sizes]
+    return times
 
 
 def with_copies(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    sizes = tuple(row["BATCH"] * row["N"] ** 2 * np.dtype(row["DTYPE"]).itemsize // 16 for row in rows)
+    sizes = [row["BATCH"] * row["N"] ** 2 * np.dtype(row["DTYPE"]).itemsize // 16 for row in rows]
+    times = copy_us(set(sizes))
     return [
-        row | {"copy_us": round(us, 2), "share_of_copy": round(row["tuner_us"] / us, 3)}
-        for row, us in zip(rows, copy_us(sizes), strict=True)
+        row | {"copy_us": round(times[size], 2), "share_of_copy": round(row["tuner_us"] / times[size], 3)}
+        for row, size in zip(rows, sizes, strict=True)
     ]
 
 
