@@ -46,6 +46,7 @@ def on_the_cpu(kernel, workload, parameters, holds="true", sm_count=132):
     assert not problem.kernel.broken_by(problem.values(configuration))
     fields = []
     for name, array in problem.arrays.items():
+        array = replace(array, shape=problem.shapes(configuration).get(name, array.shape))
         fields += [(name, array.dtype, array.shape), (f"after {name}", "u1", 64 + -array.nbytes % 16)]
     layout = np.dtype(fields)
     steps = list(_executables(problem, configuration, layout, holds))

@@ -65,10 +65,9 @@ class Launches:
             candidate = problem.candidate(problem.first, pool.submit(problem.program(problem.first)).result())
         forms = [(name, a.argument.role, a.dtype, a.shape) for name, a in problem.arrays.items()]
         Path("candidate").write_bytes(pickle.dumps((candidate, forms)))
-        self._python = PYTHON.format([(shape, dtype.name) for _, _, dtype, shape in forms], scalars)
-        Path("main.cpp").write_text(CPP.format(cpp_arguments))
-        strict = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pedantic"]
-        subprocess.run(["c++", *strict, "-Icpp", INCLUDE, "main.cpp", driver, "-omain"], check=True)
+        layouts = [(shape, dtype.name) for _, role, dtype, shape in forms if role != "workspace"]
+        self._driver = driver
+        self.replace_programs(CPP.format(cpp_arguments), PYTHON.format(layouts, scalars))
         self._environment = os.environ | {
             "LD_LIBRARY_PATH": str(driver.parent),
             "PYTHONPATH": f"python:{ROOT}",
@@ -79,9 +78,18 @@ class Launches:
     def _calls(self, *command, **settings):
         return subprocess.check_output(command, env=self._environment | settings, text=True).splitlines()
 
+    def replace_programs(self, cpp, python):
+        self._python = python
+        Path("main.cpp").write_text(cpp)
+        strict = ["-std=c++17", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+        subprocess.run(["c++", *strict, "-Icpp", INCLUDE, "main.cpp", self._driver, "-omain"], check=True)
+
+    def of_both(self, **settings):
+        return self._calls("./main", **settings), self._calls(sys.executable, "-c", self._python, **settings)
+
     def exported(self, **settings):
-        cpp = self._calls("./main", **settings)
-        assert sorted(cpp) == sorted(self._calls(sys.executable, "-c", self._python, **settings))
+        cpp, python = self.of_both(**settings)
+        assert sorted(cpp) == sorted(python)
         return cpp
 
     def measured(self):
@@ -116,6 +124,86 @@ def test_tensor_maps_clusters_and_blackwells_small_maps(driver):
     assert "sizes 12 2 1 32 4 1 70000" in calls[2] and "sizes 64 96 strides 256 box 32 8" in calls[1]
     assert f"argument {numbers([127] * 10)} 95 127" in calls[2]
     assert f"argument {numbers([127] * 128)}" in launches.exported(DRIVER_VERSION="13020")[2]
+
+
+WITH_WORKSPACE = [
+    {"name": "y", "dtype": "float32", "shape": ["N"], "role": "output"},
+    {"name": "room", "dtype": "float32", "shape": ["N", "4 * A"], "role": "workspace"},
+    {"name": "x", "dtype": "float32", "shape": ["N"]},
+]
+# A call's N, stream and graph.
+WORKSPACE_CALLS = [
+    (96, 7, 0),
+    (8, 7, 0),
+    (96, 9, 0),
+    (100, 7, 0),
+    (96, 7, 1),
+    (96, 7, 2),
+    (96, 7, 1),
+    (96, 7, 0),
+]
+WORKSPACE_CPP = """
+#include <cstdlib>
+#include <string>
+#include "twice_launcher.hpp"
+int main() {
+  twice_tuned::Launcher launcher;
+  const long calls[][3] = CALLS;
+  for (auto [n, stream, graph] : calls) {
+    setenv("CAPTURING", std::to_string(graph).c_str(), 1);
+    if (launcher(CUstream(stream), {n}, 4096, 8192)) return 1;
+  }
+}
+"""
+WORKSPACE_PYTHON = """
+import os, twice_tuned
+twice_tuned._launcher.reader = lambda _: lambda address: (address, ((n,), "float32", 0, True))
+assert twice_tuned.shapes(90, N=5) == {"y": (5,), "x": (5,)}
+for n, stream, graph in CALLS:
+    os.environ["CAPTURING"] = str(graph)
+    twice_tuned.launch(4096, 8192, stream=stream)
+"""
+
+
+def test_the_launchers_keep_a_workspace_for_each_stream_and_graph(driver):
+    spec = write_kernel(
+        "",
+        "cuda",
+        preamble="struct Params { float* room; };",
+        signature="float* y, Params p, float* x",
+        arguments=[WITH_WORKSPACE[0], {"name": "p", "fields": WITH_WORKSPACE[1:2]}, WITH_WORKSPACE[2]],
+        launch=[{"zero": "room"}, {"grid": 1, "block": 32}],
+    )
+    launches = Launches(driver, spec, "sm_90", "4096, 8192", {}, "8 8 8")
+    launches.replace_programs(
+        WORKSPACE_CPP.replace("CALLS", str(WORKSPACE_CALLS).translate(str.maketrans("[()]", "{{}}"))),
+        WORKSPACE_PYTHON.replace("CALLS", str(WORKSPACE_CALLS)),
+    )
+    calls = [line.split() for line in launches.exported(NOTES_ALLOCATIONS="1")]
+    assert [int(call[1]) for call in calls if call[0] == "allocate"] == [1536, 1536, 3072, 1536, 1536]
+    cleared = [(int(call[1]), int(call[4])) for call in calls if call[0] == "set"]
+    addresses = [16 * number for number in (1, 1, 2, 3, 4, 5, 4, 3)]
+    assert cleared == [
+        (16 * n, address) for (n, _, _), address in zip(WORKSPACE_CALLS, addresses, strict=True)
+    ]
+    assert [int(call[-17]) for call in calls if call[0] == "launch"] == addresses
+    assert "room" not in Path("python/twice_tuned/ops.py").read_text()
+
+
+def test_a_tensor_map_may_describe_a_workspace(driver):
+    spec = write_kernel(
+        "",
+        "cuda",
+        preamble="struct alignas(64) Map { char bytes[128]; };",
+        signature="float* y, const __grid_constant__ Map room",
+        arguments=WITH_WORKSPACE,
+        tensor_maps={"room_map": {"array": "room", "box": [8, 4]}},
+        launch={"grid": 1, "block": 32, "arguments": ["y", "room_map"]},
+    )
+    launches = Launches(driver, spec, "sm_90", "4096, 8192", {}, "8")
+    cpp, python = launches.of_both(NOTES_ALLOCATIONS="1")
+    assert cpp[0] == "allocate 1536" and cpp[1].startswith("map of 0x10,") and "sizes 4 96" in cpp[1]
+    assert python[1:] == [cpp[0], "move a map to 0x10", cpp[2]]
 
 
 SHARED = """

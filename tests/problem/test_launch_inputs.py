@@ -161,6 +161,8 @@ def test_numpy_values_and_ranges_keep_their_kind():
         ({"arguments": [Y, {"name": "p", "dtype": "int32"}]}, "or a struct's 'fields'"),
         ({"arguments": [Y, {"name": "p", "fields": [X], "role": "output"}]}, "role: only an array"),
         ({"arguments": [Y, {"name": "w", "dtype": "int2", "value": 3}]}, "a list of 2 values"),
+        ({"arguments": [Y, X | {"role": "workspace", "init": "zeros"}]}, "add the step 'zero: x'"),
+        ({"arguments": [Y], "symbols": [X | {"role": "workspace"}]}, "a symbol has no workspace"),
         ({"arguments": [Y, {"name": "p", "fields": [X | {"optional": True}]}]}, "optional: only an array"),
         ({"arguments": [Y | {"texture": True}]}, "a texture is an input"),
         ({"arguments": [Y, X | {"dtype": "float64", "texture": True}]}, "cannot hold float64"),

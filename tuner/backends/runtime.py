@@ -29,6 +29,8 @@ class Rotation:
     """Where a baseline is timed, this binds it to other `baseline_arguments`."""
 
     def moves(self, buffer: Buffer) -> bool:
+        if buffer.role == "workspace":  # An export gives every launch of a stream the same one.
+            return False
         return not self.names or buffer.name in self.names or buffer.needs_restoring
 
 

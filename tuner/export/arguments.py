@@ -52,6 +52,8 @@ class Slots:
         self._kernel = kernel = problem.kernel
         used = {name for step in steps for name in step.uses}
         self.leaves = [leaf for leaf in kernel.leaves if leaf.name in used or not leaf.argument.optional]
+        self.workspaces = [leaf.name for leaf in self.leaves if leaf.argument.role == "workspace"]
+        """The arrays that the launcher allocates."""
         self.arguments = [argument for leaf in self.leaves for argument in self._of_leaf(leaf)]
         self.textures = {
             name: t.codes(problem.arrays[name].dtype.name) for name, t in problem.textures.items()
@@ -62,6 +64,14 @@ class Slots:
             for member in [*kernel.arguments, *kernel.symbols]
             if member.fields or member.has_lanes or member.is_null
         }
+
+    @property
+    def callers_arrays(self) -> list[Argument]:
+        return [a for a in self.arguments if not a.value and a.name not in self.workspaces]
+
+    def workspaces_of(self, step: StepTemplate) -> list[str]:
+        used = self.within(step.uses)
+        return [name for name in self.workspaces if name in used]
 
     def add(self, compiled: CompiledStep) -> None:
         """The arguments that a compiler adds to the spec's."""

@@ -11,10 +11,11 @@ from tuner.export.rules import Rules
 
 def launcher_parts(rules: Rules, names: Mapping[str, str]) -> dict[str, str]:
     """`names` has the C++ name of every slot."""
-    arguments, has_textures = rules.slots.arguments, bool(rules.slots.textures)
+    slots = rules.slots
+    has_textures, has_workspaces = bool(slots.textures), bool(slots.workspaces)
     numbers = {cubin: number for number, cubin in enumerate(rules.cubins)}
     steps = range(rules.step_count)
-    passed = [argument for argument in arguments if not argument.value or argument.is_callers]
+    passed = [a for a in slots.arguments if a in slots.callers_arrays or a.is_callers]
     variables = [
         braces(entry, v.member, numbers[v.cubin], literal(v.symbol), v.nbytes)
         for entry, choice in enumerate(rules.choices)
@@ -35,6 +36,8 @@ def launcher_parts(rules: Rules, names: Mapping[str, str]) -> dict[str, str]:
         "variables": "\n".join(f"    {variable}," for variable in [*variables, "{-1, 0, 0, nullptr, 0}"]),
         "textures": template("textures.hpp") * has_textures,
         "texture_objects": "  detail::Textures textures_;" * has_textures,
+        "workspaces": template("workspaces.hpp") * has_workspaces,
+        "workspace_memory": "  detail::Workspaces workspaces_;" * has_workspaces,
         "parameters": ", ".join(
             f"{scalar_type(a.dtype) if a.value else 'CUdeviceptr'} {names[a.name]}" for a in passed
         ),
@@ -54,10 +57,20 @@ class _Body:
         self._places = {**names, **{name: f"p.{names[name]}" for name in computed}}
 
     def lines(self) -> Iterator[str]:
+        yield from self._workspaces()
         yield from self._values()
         yield from self._symbols(uploading=True)
         yield from self._steps()
         yield from self._symbols(uploading=False)
+
+    def _workspaces(self) -> Iterator[str]:
+        slots, steps = self._slots, self._rules.steps
+        for number, name in enumerate(slots.workspaces):
+            own, nbytes = self._names[name], self._names[f"{name}.bytes"]
+            users = [f"p.steps[{i}].active" for i, step in steps.items() if name in slots.workspaces_of(step)]
+            yield f"[[maybe_unused]] CUdeviceptr {own} = 0;"
+            yield f"if ({' || '.join(users) or 'false'})"
+            yield "  " + _checked(f"workspaces_.get({own}, {number}, size_t(p.{nbytes}), stream)")
 
     def _values(self) -> Iterator[str]:
         names, places = self._names, self._places

@@ -22,7 +22,7 @@ _RESERVED = re.compile(
     "typeof|linux|unix|i386|errno|stdin|stdout|stderr|math_errhandling|"
     # The generated code's own names.
     "entry|ok|steps|stream|workload|policy|plan|select|run|error|arguments|detail|p|"
-    "exchange|find_arch|arch_|textures_|size_t"
+    "exchange|find_arch|arch_|textures_|workspaces_|size_t"
 )
 _FUNCTIONS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide",

@@ -73,8 +73,9 @@ def _table_module(rules: Rules) -> str:
     ]
     launcher = {
         "table": "_table",
-        "arrays": _lines(
-            [_array(argument, rules) for argument in rules.slots.arguments if not argument.value]
+        "arrays": _lines([_array(argument, rules) for argument in rules.slots.callers_arrays]),
+        "workspaces": _lines(
+            [_array(a, rules) for a in rules.slots.arguments if a.name in rules.slots.workspaces]
         ),
         "scalars": _lines(scalars, "{}"),
         "steps": _lines([f"{index}: {_step(step, rules)}" for index, step in rules.steps.items()], "{}"),
@@ -122,7 +123,8 @@ def _step(step: StepTemplate, rules: Rules) -> str:
     )
     shared_bytes, overlap = _formula(step.shared_bytes), _formula(step.overlap)
     slots, cooperative = list(map(rules.slots.of, step.arguments)), _formula(step.cooperative)
-    return f"Step({step.zero!r}, {slots!r}, {sizes}, {shared_bytes}, {overlap}, {{{maps}}}, {cooperative})"
+    how = f"{sizes}, {shared_bytes}, {overlap}, {{{maps}}}, {cooperative}"
+    return f"Step({step.zero!r}, {slots!r}, {how}, {rules.slots.workspaces_of(step)!r})"
 
 
 def _call(name: str, fields: dict[str, str]) -> str:

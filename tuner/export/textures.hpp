@@ -44,12 +44,6 @@ class Textures {
   }
 
  private:
-  // While a graph is captured, the driver allocates only for a thread in the relaxed mode.
-  struct Relaxed {
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    Relaxed() { cuThreadExchangeStreamCaptureMode(&mode); }
-    ~Relaxed() { cuThreadExchangeStreamCaptureMode(&mode); }
-  };
   struct Made { CUarray array = nullptr; CUtexObject handle = 0; };
   std::map<std::array<std::uint64_t, 5>, Made> made_;
 };

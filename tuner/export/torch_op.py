@@ -30,8 +30,8 @@ launch = torch.library.custom_op(
 
 def torch_module(rules: Rules) -> str:
     """It takes what `launch` takes, but for the stream, which is PyTorch's current one."""
-    arrays = [argument.name for argument in rules.slots.arguments if not argument.value]
-    written = [leaf.name for leaf in rules.slots.leaves if leaf.argument.role != "input"]
+    arrays = [argument.name for argument in rules.slots.callers_arrays]
+    written = [leaf.name for leaf in rules.slots.leaves if leaf.argument.role not in ("input", "workspace")]
     tensors = [f"Tensor{f'(a{index}!)' * (name in written)} {name}" for index, name in enumerate(arrays)]
     named = {name: f"{_type_of(value)}? {name}=None" for name, value in rules.kernel.variables.items()}
     named |= {a.name: f"float {a.name}" for a in rules.slots.arguments if a.is_callers}

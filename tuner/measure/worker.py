@@ -205,8 +205,11 @@ class MeasuringWorker:
         if baseline.function not in self._baselines:
             self._baselines[baseline.function] = baseline.function.load()
         function = self._baselines[baseline.function]
-        offered = {**baseline.variables, "tuner_buffers": self._inspector.buffers}
+        workspaces = {buffer.name for buffer in self._inspector.buffers if buffer.role == "workspace"}
+        buffers = [buffer for buffer in self._inspector.buffers if buffer.name not in workspaces]
+        offered = {**baseline.variables, "tuner_buffers": buffers}
         asked = {n: v for n, v in offered.items() if n in inspect.signature(function).parameters}
+        arguments = {name: value for name, value in arguments.items() if name not in workspaces}
         return function(**{**asked, **arguments, **baseline.scalars})
 
     def _batch(self, time_ms: float, rules: Rules) -> int:

@@ -97,6 +97,11 @@ def _check(argument: Argument, keys: tuple[Key, ...], document: Document) -> Non
     if argument.optional and (argument.shape is None or argument.texture or keys[:-1] != ("arguments",)):
         message = "only an array that is passed as a pointer of its own can be optional"
         raise document.error(message, *keys, "optional")
+    if argument.role == "workspace" and keys[0] == "symbols":
+        raise document.error("a symbol has no workspace; give it the role scratch", *keys, "role")
+    if argument.role == "workspace" and argument.init:
+        message = f"a workspace may hold anything at first; to clear it, add the step 'zero: {argument.name}'"
+        raise document.error(message, *keys, "init")
     if argument.shape is None:
         for key in (key for key, default in _ONLY_FOR_ARRAYS.items() if getattr(argument, key) != default):
             if argument.value is None or key == "texture":

@@ -109,7 +109,10 @@ class Argument(Section):
         TextureSection | None, BeforeValidator(_switch, json_schema_input_type=TextureSection | bool | None)
     ] = None
     """The kernel gets a texture object over the array, in place of its address."""
-    role: Annotated[Literal["input", "output", "inout", "scratch"], BeforeValidator(_lower_case)] = "input"
+    role: Annotated[
+        Literal["input", "output", "inout", "scratch", "workspace"], BeforeValidator(_lower_case)
+    ] = "input"
+    """A workspace is scratch that an export's launcher allocates itself."""
     init: str | None = None
     """What the array holds before a launch: random, zeros, ones, `file.npy` or `file.py:function`."""
     range: tuple[Formula, Formula] | None = None

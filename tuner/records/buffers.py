@@ -101,7 +101,7 @@ class Buffer:
     @property
     def is_plain_scratch(self) -> bool:
         """Whether a launch may find anything here, what the last one left included."""
-        return self.role == "scratch" and self.initial is None
+        return self.role in ("scratch", "workspace") and self.initial is None
 
     @property
     def nbytes(self) -> int:

@@ -12,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-_MAJOR, _MINOR = 75, 76
+_MAJOR, _MINOR, _RELAXED_CAPTURE = 75, 76, 2
 _MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS, _CLUSTER_DIMENSION, _OVERLAP, _COOPERATIVE = 8, 14, 4, 6, 2
 
 
@@ -58,6 +58,15 @@ def _fetch(call: Callable[..., int], kind: Any, *arguments: Any) -> Any:
     result = kind()
     check(call(byref(result), *arguments))
     return result
+
+
+def allocate(call: Callable[..., int], *arguments: Any) -> None:
+    """While a graph is captured, the driver allocates only for a thread in the relaxed mode."""
+    exchange, mode = library().cuThreadExchangeStreamCaptureMode, c_uint(_RELAXED_CAPTURE)
+    exchange(byref(mode))
+    status = call(*arguments)
+    exchange(byref(mode))
+    check(status)
 
 
 @cache

@@ -1,15 +1,13 @@
 """Texture objects, through ctypes. Each Python export has a copy, as it has of launching.py."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from ctypes import byref, c_size_t, c_uint, c_uint64, c_void_p
-from typing import Any
 
 from tuner.backends.gpu import launching as _driver
 
 _ARRAY, _LINEAR, _PITCHED = 0, 2, 3
 _FROM_DEVICE, _TO_ARRAY = 2, 3
-_RELAXED_CAPTURE = 2
 
 
 class _ArrayShape(ctypes.Structure):
@@ -43,15 +41,6 @@ class _Copy(ctypes.Structure):
     _fields_ = (("source", _End), ("target", _End), ("sizes", c_size_t * 3))
 
 
-def _create(call: Callable[..., int], *arguments: Any) -> None:
-    """While a graph is captured, the driver allocates only for a thread in the relaxed mode."""
-    exchange, mode = _driver.library().cuThreadExchangeStreamCaptureMode, c_uint(_RELAXED_CAPTURE)
-    exchange(byref(mode))
-    status = call(*arguments)
-    exchange(byref(mode))
-    _driver.check(status)
-
-
 class TextureObjects:
     """Those of one row-major array's shape: one for each address, or one over a copy in a CUDA array.
 
@@ -71,7 +60,7 @@ class TextureObjects:
         self._array = c_void_p()
         if is_copy:
             wanted = _ArrayShape(self._sizes, self._format, lanes, layered)
-            _create(_driver.library().cuArray3DCreate_v2, byref(self._array), byref(wanted))
+            _driver.allocate(_driver.library().cuArray3DCreate_v2, byref(self._array), byref(wanted))
 
     def handle(self, address: int) -> int:
         memory = self._array.value or address
@@ -85,7 +74,9 @@ class TextureObjects:
                     _PITCHED, memory, self._format, self._lanes, (*self._sizes, self._row_bytes)
                 )
             made = c_uint64()
-            _create(_driver.library().cuTexObjectCreate, byref(made), byref(resource), self._reading, None)
+            _driver.allocate(
+                _driver.library().cuTexObjectCreate, byref(made), byref(resource), self._reading, None
+            )
             self._handles[memory] = made.value
         return self._handles[memory]
 

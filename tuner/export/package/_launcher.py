@@ -11,7 +11,7 @@ from tuner.backends.gpu import launching as _driver
 
 from ._arrays import Layout, current_stream, from_dlpack, must_be_awaited, reader
 from ._choice import Entry, Formula, Refused, Table, Values
-from ._slots import FLOATS, Queueing, copying, pack, scalar_type, texturing, writing
+from ._slots import FLOATS, Queueing, copying, lending, pack, scalar_type, texturing, writing
 
 _KEPT_LAYOUTS = 4096
 
@@ -45,12 +45,14 @@ class Step:
     overlap: Formula
     maps: Mapping[str, Map]
     cooperative: Formula
+    workspaces: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Launcher:
     table: Table
     arrays: Sequence[Array]
+    workspaces: Sequence[Array]
     scalars: Mapping[str, tuple[str, Formula | None]]
     """Each one's type and value; the caller passes those without a value."""
     steps: Mapping[int, Step]
@@ -127,6 +129,10 @@ class Launcher:
             forms[array.name] = wanted[0], *self.types[wanted[1]]
 
         slots: dict[str, Any] = dict(zip(forms, map(ctypes.c_void_p, pointers), strict=True))
+        callers = [*slots, *passed]
+        for array in self.workspaces:
+            forms[array.name] = _shape(array, values), *self.types[workload.get(array.dtype, array.dtype)]
+            slots[array.name] = ctypes.c_void_p(pointers[0])  # Any address will do until the first launch.
         slots |= self._scalar_values(entry, values)
         slots |= {f"{name}.texture": ctypes.c_uint64() for name in self.textures}
         slots |= {name: pack(slots, *form) for name, form in self.packed.items()}
@@ -136,6 +142,10 @@ class Launcher:
                 texturing(slots[f"{name}.texture"], slots[name], device, name, *forms[name][:2], codes)
                 for name, codes in self.textures.items()
             ]
+            for name in dict.fromkeys(
+                name for index in entry.symbols for name in self.steps[index].workspaces
+            ):
+                steps.append(lending(slots[name], device, name, math.prod(forms[name][0]) * forms[name][1]))
             uploads, downloads = self._exchanges(entry, device, slots, forms)
             steps += uploads
             for index, symbol in entry.symbols.items():
@@ -161,7 +171,7 @@ class Launcher:
         finally:
             _driver.library().cuCtxPopCurrent_v2(None)
         # The last item keeps alive every value whose address a launch holds.
-        return device, [slots[name] for name in [*forms, *passed]], _driver.in_context(device, steps), slots
+        return device, [slots[name] for name in callers], _driver.in_context(device, steps), slots
 
     def _exchanges(
         self, entry: Entry, device: int, slots: Values, forms: Values

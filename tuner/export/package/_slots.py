@@ -1,10 +1,11 @@
-"""The ctypes values whose addresses a launch is given, and the steps that fill variables and textures."""
+"""The ctypes values whose addresses a launch is given, and the steps that fill them."""
 
 import ctypes
 import math
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from functools import cache
+from threading import get_ident
 from typing import Any
 
 from tuner.backends.gpu import launching as _driver
@@ -63,6 +64,29 @@ def texturing(handle: c_uint64, pointer: c_void_p, device: int, name: str, *form
     def step(stream: int) -> int:
         handle.value = objects.handle(pointer.value or 0)
         return objects.fill(pointer.value or 0, stream)
+
+    return step
+
+
+_workspaces: dict[tuple[Any, ...], tuple[int, int]] = {}
+"""Each one's address and bytes. None is freed, since a launch or a graph may still use it."""
+
+
+def lending(pointer: c_void_p, device: int, name: str, nbytes: int) -> Queueing:
+    """Points `pointer` at a workspace. Each thread, stream and graph has its own, as they may run at once."""
+    driver, capturing, graph = _driver.library(), c_int(), c_uint64()
+    answers = byref(capturing), byref(graph), None, None, None
+
+    def step(stream: int) -> int:
+        if status := driver.cuStreamGetCaptureInfo_v2(c_void_p(stream), *answers):
+            return status
+        key = device, name, get_ident(), stream, graph.value if capturing else None
+        pointer.value, room = _workspaces.get(key, (0, 0))
+        if room < nbytes:
+            room = max(nbytes, 2 * room)  # So that what is outgrown never adds up to more than this.
+            _driver.allocate(driver.cuMemAlloc_v2, byref(pointer), c_size_t(room))
+            _workspaces[key] = pointer.value or 0, room
+        return 0
 
     return step
 
