@@ -10,6 +10,7 @@ from support import cli, write_kernel
 
 from tuner.problem import space as space_module
 from tuner.problem.expressions import Expression
+from tuner.problem.quantities import Quantity
 from tuner.problem.space import Axis, Space
 
 
@@ -84,3 +85,13 @@ def test_an_alias_works_unless_it_is_inside_its_own_anchor():
     assert "*id001" in spec.read_text() and "9 configurations" in cli("plan", spec).out
     spec.write_text(spec.read_text() + "constraints: &loop [*loop]\n")
     assert "aliases" in cli("plan", spec).err
+
+
+def test_a_large_space_judges_rows_alike_before_and_after_it_is_listed():
+    space = space_of({name: range(1, 21) for name in "ABCD"}, "(A + B * C) % 5 > 0", "2 < A + D < 40")
+    rows = space.array([(0,) * 4, (19,) * 4, *np.random.default_rng(0).integers(0, 20, (500, 4))])
+    before = space.legal(rows)
+    assert space.size > 100_000 and 300 < len(before) < 500
+    np.testing.assert_array_equal(space.legal(rows), before)
+    total = Quantity([Expression("A + 100 * C", "here", "ABCD")])
+    np.testing.assert_array_equal(space.evaluate(total, space.grid()), (space.grid() + 1) @ [1, 0, 100, 0])

@@ -18,6 +18,7 @@ from tuner.problem.expressions import Expression
 from tuner.problem.space import Axis, Space
 from tuner.records.measurement import Measurement
 from tuner.run.options import Options
+from tuner.search.builds import Builds
 from tuner.search.choose import make_search
 from tuner.search.estimate import Estimate
 from tuner.search.features import Features, Kind
@@ -237,6 +238,41 @@ def space_estimated_by(estimate, **keys):
     return problems_without_device(spec, None, [], "sm_90")[0].space
 
 
+def test_it_keeps_away_from_what_spilled_in_another_workloads_builds():
+    """That study has no times, and which configurations spill follows no pattern."""
+    space = space_of(**{name: range(1, 7) for name in "ABC"})
+
+    def built(params):
+        spills = random.Random(str(params)).random() < 0.5
+        return Measurement(params, "launch_error", registers=128, spill_bytes=4096 * spills)
+
+    def spilling(related):
+        search, spills = make_search(Options(sampler="gp"), space, lambda: related), []
+        for _ in range(40):
+            last = built(search.propose())
+            time_ms = (3 if last.spill_bytes else 1) + sum(last.params.values()) / 100
+            search.observe(replace(last, status="ok", time_ms=time_ms))
+            spills.append(bool(last.spill_bytes))
+        return sum(spills[10:])
+
+    assert 2 * spilling([[built(space.configuration(row)) for row in space.grid()]]) < spilling([])
+
+
+def test_a_build_of_another_workload_is_known_and_the_others_are_inferred():
+    space = space_of(A=range(1, 9), B=range(1, 9))
+    features = Features(space)
+    builds, rows = Builds(space, features), space.grid()
+    index = {tuple(row): position for position, row in enumerate(rows.tolist())}
+    builds.note(
+        Measurement({"A": a, "B": b}, "ok", 1.0, registers=16 * 2 ** (a // 2), spill_bytes=4096 * (a == 8))
+        for a in (2, 4, 8)
+        for b in (1, 8)
+    )
+    registers, spills = builds.of(index, features.of(rows)).reshape(2, 8, 8)
+    assert [registers[1, 0], registers[7, 7], spills[3, 0], spills[7, 0]] == [0.25, 1, 0, 1]
+    assert 0.5 < registers[5, 3] < 1 and spills[1, 3] < 0.1 < 0.7 < spills[7, 3]
+
+
 def test_a_rough_estimate_leads_to_a_narrow_best_that_results_alone_do_not_find():
     def time_of(a, b, c):
         return (1 + a * b % 401 / 40) * (1 + abs(c - 9) / 100)
@@ -257,7 +293,7 @@ def test_results_overrule_an_estimate_that_is_backwards():
 def test_each_configuration_has_the_first_estimate_whose_parameters_it_has():
     keys = {"parameters": {"A": [1, 2], "B": [3, 4]}, "only_for": {"A == 2": ["B"]}}
     space = space_estimated_by(["10 - B", "6.5"], **keys)
-    ranked = Estimate.of_space(space, np.random.default_rng(0)).leaders(3)
+    ranked = Estimate.of_space(space, np.random.default_rng(0)).leaders[:3]
     assert [[*space.configuration(row).values()] for row in ranked] == [[2, 4], [1], [2, 3]]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tuner.system.blas import all_threads
 from tuner.system.digest import digest
 
 _one_at_a_time = threading.RLock()  # They need not be thread-safe.
@@ -24,7 +25,7 @@ def call_by_name(function: Callable[..., Any], offered: Mapping[str, Any], given
     """Passes by name whatever the function asks for; `**kwargs` gets all of `given`."""
     parameters = inspect.signature(function).parameters
     named = {name: value for name, value in {**offered, **given}.items() if name in parameters}
-    with _one_at_a_time:
+    with _one_at_a_time, all_threads():
         return function(**({**(given or offered), **named} if asked_for(function) is None else named))
 
 

@@ -21,7 +21,7 @@ from tuner.system.pieces import pieces
 MAX_LISTED = 4_000_000
 MAX_VALUES = 10_000
 _CHUNK, _APPROXIMATED = 1 << 16, 1 << 13
-_QUICK_LOOK = 1 << 10
+_QUICK_LOOK, _LARGE = 1 << 10, 1 << 16
 _FEW = 1 << 16
 """Trying this many combinations costs less than working out which are hopeless."""
 
@@ -159,9 +159,23 @@ class Space:
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
         """The legal ones among `rows`."""
+        if vars(self).get("listed") is not None and (numbers := self._listed_numbers) is not None:
+            wanted = self._numbers(rows)
+            return rows[numbers[np.searchsorted(numbers[:-1], wanted)] == wanted]
         if self._only is not None:
             rows = rows[[tuple(row) in self._only for row in rows.tolist()]]
         return self._satisfying(rows, [rule for rule, _ in self._rules])
+
+    @cached_property
+    def _listed_numbers(self) -> np.ndarray | None:
+        """In a large space, looking a row up costs less than its constraints do."""
+        if len(self.grid()) < _LARGE or math.prod(len(axis.values) for axis in self.axes) >> 62:
+            return None
+        return self._numbers(self.grid())
+
+    def _numbers(self, rows: np.ndarray) -> np.ndarray:
+        """Each row's place in the grid that has no constraints."""
+        return np.ravel_multi_index(tuple(rows.T), [len(axis.values) for axis in self.axes])
 
     def members(self, configurations: Iterable[Mapping[str, Value]]) -> set[Configuration]:
         """The legal ones among `configurations`."""
@@ -237,25 +251,27 @@ class Space:
         """Its value for each row. NaN where a parameter is lacking, and where it is no number."""
         names = quantity.names
         result, having = np.full(len(rows), np.nan), self._having(rows, names)
+        distinct, alike = self._distinct(rows, having, names)
         with (
             suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError),
             np.errstate(all="ignore"),
         ):
             values = {name: as_floats(self.context[name]) for name in names - self.columns.keys()}
             named = [(n, axis, as_floats(v)) for n, (axis, v) in self.columns.items() if n in names]
-            for piece in pieces(len(having), _APPROXIMATED):
-                some = having[piece]
+            for piece in pieces(len(distinct), _APPROXIMATED):
+                some = distinct[piece]
                 values |= {name: column[rows[some, axis]] for name, axis, column in named}
                 result[some] = quantity(values, len(some))
+        result[having] = result[distinct][alike]
         return np.where(np.isfinite(result), result, np.nan)
 
     def _having(self, rows: np.ndarray, names: Set[str]) -> np.ndarray:
         """The positions of the rows that lack none of the named parameters."""
-        positions = np.arange(len(rows))
-        for axis, _ in (self.columns[name] for name in names & self.columns.keys()):
+        having = np.ones(len(rows), bool)
+        for axis in {self.columns[name][0] for name in names & self.columns.keys()}:
             if (absent := self.axes[axis].absent) is not None:
-                positions = positions[rows[positions, axis] != absent]
-        return positions
+                having &= rows[:, axis] != absent
+        return np.flatnonzero(having)
 
     def _distinct(
         self, rows: np.ndarray, positions: np.ndarray, names: Set[str]
@@ -263,9 +279,13 @@ class Space:
         """Fewer positions that have the same values of the named parameters, and which stands for each."""
         axes = sorted({self.columns[name][0] for name in names & self.columns.keys()})
         sizes = [len(self.axes[axis].values) for axis in axes]
-        if not axes or math.prod(sizes) > min(16 * len(positions), MAX_LISTED):
+        is_sparse = math.prod(sizes) > min(16 * len(positions), MAX_LISTED)
+        if not axes or (is_sparse and (len(positions) < _LARGE or math.prod(sizes) >> 62)):
             return positions, np.arange(len(positions))
         combinations = np.ravel_multi_index(tuple(rows[positions, axis] for axis in axes), sizes)
+        if is_sparse:
+            _, firsts, alike = np.unique(combinations, return_index=True, return_inverse=True)
+            return positions[firsts], alike
         one_of = np.full(math.prod(sizes), -1)
         one_of[combinations] = positions
         return one_of[one_of >= 0], (np.cumsum(one_of >= 0) - 1)[combinations]

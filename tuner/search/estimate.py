@@ -8,25 +8,27 @@ from tuner.problem.space import Space
 
 LEVEL = 0.7
 """The logarithm of the ratio to the best at which it levels off: beyond twice as slow, it hardly matters."""
-_SAMPLED = 200_000
+LEADERS, _SAMPLED = 4_000, 200_000
 
 
 class Estimate:
-    def __init__(self, space: Space, rows: np.ndarray, times: np.ndarray) -> None:
-        self._space, self._least = space, np.nanmin(times)
-        self._ranked = rows[np.argsort(times, kind="stable")]
+    def __init__(self, space: Space, leaders: np.ndarray, least: float) -> None:
+        self._space, self._least = space, least
+        self.leaders = leaders
+        """The rows that it favours most, the best first."""
 
     @classmethod
     def of_space(cls, space: Space, random: np.random.Generator) -> Self | None:
         """None where the spec has none, or none that is a positive number anywhere."""
         if not space.estimates:
             return None
-        rows = space.sample(random, space.size or _SAMPLED)
+        rows = space.sample(random, _SAMPLED) if space.listed is None else space.listed
         times = _times(space, rows)
-        return None if np.isnan(times).all() else cls(space, rows, times)
-
-    def leaders(self, count: int) -> np.ndarray:
-        return self._ranked[:count]
+        if np.isnan(times).all():
+            return None
+        best = random.permutation(np.argpartition(times, min(LEADERS, len(times) - 1))[:LEADERS])
+        best = best[np.argsort(times[best], kind="stable")]
+        return cls(space, rows[best], times[best[0]])
 
     def of(self, rows: np.ndarray) -> np.ndarray:
         """The logarithm of each one's time over the best. One without an estimate counts as middling."""

@@ -18,7 +18,7 @@ _LARGE_SIZE = 32
 class Kind(IntEnum):
     """IDENTITY features differ by equality, the others by distance."""
 
-    IDENTITY, SWITCH, SIZE, IS_POWER, TWOS, PRODUCT, QUANTITY = range(7)
+    IDENTITY, SWITCH, SIZE, IS_POWER, TWOS, PRODUCT, QUANTITY, REGISTERS, SPILLS = range(9)
 
 
 Feature = Callable[[np.ndarray], np.ndarray]
