@@ -3,8 +3,9 @@
 import logging
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,10 +22,36 @@ IN_USE, KEPT = 1 / 2, 1 / 8
 """The shares of this machine's memory for workloads that are under way, and for those that will return."""
 _COPIES = 6
 
+_ROOM_TO_MAKE_SEVERAL = 16
 _one_at_a_time = threading.Lock()  # Making them takes more memory than keeping them does.
 
-
 StandIn = Callable[[], tuple[Oracle, Arrays]]
+
+
+class _RightOfWay:
+    """A reference runs once at a time, and a search needs its data long before any finalist does."""
+
+    def __init__(self) -> None:
+        self._changed, self._holders = threading.Condition(), set[int]()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._changed:
+            self._holders.add(threading.get_ident())
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._holders.remove(threading.get_ident())
+                self._changed.notify_all()
+
+    def give_way(self) -> None:
+        """Waits until no thread holds it, unless this one does."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._holders or threading.get_ident() in self._holders)
+
+
+_searches_first = _RightOfWay()
 
 
 def installed_bytes() -> int:
@@ -108,14 +135,18 @@ class WorkloadBuffers:
             return self._made
 
     def _make(self, stand_in: StandIn | None) -> _Made:
-        data = self._data
-        with _one_at_a_time:
+        data, has_room = self._data, self._memory.room_for(self._nbytes) >= _ROOM_TO_MAKE_SEVERAL
+        with _searches_first.held(), nullcontext() if has_room else _one_at_a_time:
             if self._needs_stand_in:
                 assert stand_in
                 maker = Datasets(data, *stand_in())
             else:
-                maker = Datasets(data, data.reference, data.reference_outputs if data.compared else {})
+                maker = Datasets(data, self._reference, data.reference_outputs if data.compared else {})
             return _Made(maker.for_all(), tuple(blind_spots(maker.timed)), maker)
+
+    def _reference(self, initial: Arrays) -> Arrays:
+        _searches_first.give_way()
+        return self._data.reference(initial)
 
     def _make_for_finalists(self, made: _Made) -> list[Dataset]:
         maker, made.maker = made.maker, None

@@ -20,6 +20,7 @@ from tuner.replay.device import replay_kernel, replay_recordings, replay_table
 from tuner.run.device import Device, InPlace
 from tuner.run.job import Job
 from tuner.run.options import Options
+from tuner.run.pipeline import PREPARED_AHEAD
 from tuner.run.steering import Steering
 from tuner.search.choose import budget_of
 from tuner.study.database import Database
@@ -125,12 +126,16 @@ def open_jobs(
     weights: Sequence[float],
     options: Options,
 ) -> list[Job]:
-    for device in devices:
-        budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
     models = len({device.subject.hardware.name for device in devices})
     names = [study_name(d.subject, options.study, len(devices) > models, models > 1) for d in devices]
     known = database.study_attributes()
     names = [str(known.get(name, {}).get("lineage", name)) for name in names]
+    # Listing large spaces takes seconds, in which the first data can be made.
+    for position, (device, name) in enumerate(zip(devices[: PREPARED_AHEAD + 1], names, strict=False)):
+        if isinstance(device, LiveDevice) and position < device.room and name not in known:
+            device.prepare()
+    for device in devices:
+        budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
     stack.enter_context(database.lock_studies(lineages := set(names)))
     writer = stack.enter_context(Writer(database))
     studies = current_studies(database)
