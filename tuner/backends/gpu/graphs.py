@@ -19,15 +19,18 @@ _RELAXED = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 class Stopwatch:
     def __init__(self, stream: driver.CUstream) -> None:
         self._stream = stream
-        self._start, self._stop = (ok(driver.cuEventCreate(0)) for _ in range(2))
+        self._events = [ok(driver.cuEventCreate(0)) for _ in range(3)]
 
     @contextmanager
-    def timer(self, before: Sequence[Launcher], timed: Sequence[Launcher]) -> Iterator[Timer]:
-        """Its samples are the ms of all of `timed`."""
+    def timer(
+        self, before: Sequence[Launcher], timed: Sequence[Launcher], less: Sequence[Launcher] = ()
+    ) -> Iterator[Timer]:
+        """Its samples are the ms of all of `timed`, less those of `less`."""
+        parts = [before, timed, less] if less else [before, timed]
         with failures():
             ok(driver.cuStreamBeginCapture(self._stream, _RELAXED))
             try:
-                for steps, event in (before, self._start), (timed, self._stop):
+                for steps, event in zip(parts, self._events, strict=False):
                     for step in steps:
                         step()
                     ok(driver.cuEventRecordWithFlags(event, self._stream, _IN_GRAPH))
@@ -37,11 +40,14 @@ class Stopwatch:
             driver.cuGraphDestroy(captured[1])
             graph = ok(instantiated)
 
+        def elapsed(part: int) -> float:
+            return ok(driver.cuEventElapsedTime(*self._events[part : part + 2]))
+
         def sample() -> float:
             with failures():
                 ok(driver.cuGraphLaunch(graph, self._stream))
                 ok(driver.cuStreamSynchronize(self._stream))
-                return ok(driver.cuEventElapsedTime(self._start, self._stop))
+                return elapsed(0) - elapsed(1) if less else elapsed(0)
 
         try:
             yield sample

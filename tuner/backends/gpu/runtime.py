@@ -1,6 +1,5 @@
 """Runs GPU kernels on a workload's arrays, times them, and looks at what they left."""
 
-import statistics
 import struct
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,7 +45,6 @@ class GpuRuntime:
         self._allocations = Allocations()
         self._own_initial: dict[int, int] = {}
         self._checks: dict[tuple[Any, ...], BoundLaunch] = {}
-        self._neighbours_ms: dict[int, float] = {}
         self._last_run = time.monotonic()
 
     def load(self, buffers: Sequence[Buffer]) -> None:
@@ -167,7 +165,8 @@ class GpuRuntime:
         lead_in: list[Launcher] = [self._sweep, *[launch] * (not is_alone), self._neighbour]
         timed = [step for n in range(batch) for step in (launches[(n + 1) % len(sets)], self._neighbour)]
         used = [*arrays.values(), *(array for copy in sets[1:] for array in copy.values())]
-        return self._timer(launch, used, lead_in, timed, batch, self._time_of_neighbours(batch))
+        # The neighbours' own time moves between 0.9 and 1.3 µs within a run, so each sample measures it anew.
+        return self._timer(launch, used, lead_in, timed, batch, [self._neighbour] * batch)
 
     def _moved(self, launch: Launcher, arrays: dict[str, DeviceArray], rotation: Rotation) -> Launcher:
         if rotation.bind_baseline:
@@ -175,13 +174,6 @@ class GpuRuntime:
             return rotation.bind_baseline(self.baseline_arguments() | pointers)
         assert isinstance(launch, Bound) and launch.steps_on
         return Bound(launch.steps_on(arrays))
-
-    def _time_of_neighbours(self, count: int) -> float:
-        """With the timer's own."""
-        if count not in self._neighbours_ms:
-            with self._stopwatch.timer([self._sweep, self._neighbour], [self._neighbour] * count) as sample:
-                self._neighbours_ms[count] = statistics.median(sample() for _ in range(15))
-        return self._neighbours_ms[count]
 
     @contextmanager
     def _timer(
@@ -191,13 +183,13 @@ class GpuRuntime:
         lead_in: list[Launcher],
         timed: list[Launcher],
         batch: int,
-        others_ms: float = 0.0,
+        less: Sequence[Launcher] = (),
     ) -> Iterator[Timer]:
         restoring: list[Launcher] = [partial(self._restore, a) for a in used if a.buffer.needs_restoring]
         if restoring and isinstance(launch, Bound):
             restoring.append(launch.upload)
-        with self._stopwatch.timer([*restoring, *lead_in], timed) as sample:
-            yield lambda: (sample() - others_ms) / batch
+        with self._stopwatch.timer([*restoring, *lead_in], timed, less) as sample:
+            yield lambda: sample() / batch
             if isinstance(launch, Bound):
                 launch.download()
 
