@@ -6,6 +6,7 @@
 // once between them, times SPLIT_K such teams, which take a share of k each and add up at the end.
 // With TAIL_SPLIT, they do so only in the last, partial wave, and take whole tiles before it.
 // With ATOMIC_SPLIT, the rows of the grid share k instead, and add to a C that `clear` has set to zero.
+// With WORKSPACE_SPLIT, they leave their sums in a workspace, for `finish` to add up.
 #include "hopper_store.cuh"
 #include "overlap.cuh"
 
@@ -17,24 +18,26 @@ using Matrix = const unsigned short*;
 #endif
 constexpr bool stores_by_map = STORE_BUFFERS > 0 || (REUSE_RING && SPLIT_K == 1);
 
+// The compiler would put off the divisions that give `value` until it is used.
+__device__ __forceinline__ void work_out_now(int value) { asm volatile("" ::"r"(value)); }
+
 // Starts B's first steps on their way to L2. That needs neither the barriers nor the end of the last kernel.
-__device__ __forceinline__ void prefetch_steps(const Work& work, const TensorMap& b) {
-  Job job = work.job(work.first);
+__device__ __forceinline__ void prefetch_steps(const Work& work, const Job& job, const TensorMap& b) {
 #pragma unroll 1
   for (u32 step = job.first_step; step < job.first_step + min(job.steps, u32(PREFETCH)); ++step)
     B::boxes(job.corner.column, step, work.down, [&](u32, int row, int column) { prefetch_box(b, row, column); });
 }
 
-__device__ __forceinline__ void produce(const Work& work, const TensorMap& a, const TensorMap& b) {
+// `job` is the first.
+__device__ __forceinline__ void produce(const Work& work, Job job, const TensorMap& a, const TensorMap& b) {
   int same_row = 0, same_column = 0;
   for (int i = 0; i < CLUSTER_N; ++i) same_row |= 1 << work.rank_of(work.down, i, work.share);
   for (int i = 0; i < CLUSTER_M; ++i) same_column |= 1 << work.rank_of(i, work.across, work.share);
   u32 position = 0;
+  // The consumers' stores follow from these loads, so one wait serves both. For ATOMIC_SPLIT, see `clear`.
+  if (!ATOMIC_SPLIT) wait_for_last_kernel();
 #pragma unroll 1
-  for (u32 number = work.first; number < work.jobs; number += work.stride) {
-    Job job = work.job(number);
-    // The consumers' stores follow from these loads, so one wait serves both. For ATOMIC_SPLIT, see `clear`.
-    if (!ATOMIC_SPLIT && number == work.first) wait_for_last_kernel();
+  for (u32 number = work.first; number < work.jobs;) {
 #pragma unroll 1
     for (u32 step = job.first_step; step < job.first_step + job.steps; ++step, ++position) {
       u32 stage = Ring::stage(position), full = Ring::full(position);
@@ -43,6 +46,7 @@ __device__ __forceinline__ void produce(const Work& work, const TensorMap& a, co
       B::load(stage + A::bytes, b, job.corner.column, step, work.down, full, same_column);
       A::load(stage, a, job.corner.row, step, work.across, full, same_row);
     }
+    if ((number += work.stride) < work.jobs) job = work.job(number);
   }
   // The block must outlast the team's last messages to its barriers, which its own loads precede too.
   if constexpr (team > 1)
@@ -84,14 +88,15 @@ __device__ __forceinline__ void multiply_job(const Work& work, u32 steps, u32 po
   }
 }
 
-__device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, const Matrix& c_map, int m, int n) {
+__device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, const Matrix& c_map, float4* workspace,
+                                        int m, int n) {
   constexpr int turns = warpgroups / sharers;
   u32 warpgroup = warp / 4, first_turn = warpgroup / sharers, position = 0, sent = 0;
   int top = warpgroup % sharers * bands * 64;
   declare_sums();
   for (u32 number = work.first + first_turn * work.stride; number < work.jobs; number += turns * work.stride) {
     Job job = work.job(number);
-    Output out{c, m, n, warp % 4 * 16 < height ? moved(job.corner, top + warp % 4 * 16, 0) : Place{m, n}};
+    Output out = output_of(job, warp, c, m, n);
     bool is_last = number + work.stride >= work.jobs;
     if (turns == 2 && number != work.first) position += job.steps, warpgroups_sync<2>(1 + warpgroup);
     multiply_job(work, job.steps, position, top);
@@ -103,7 +108,12 @@ __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, con
 
     float4 sums[fragments];
     read_sums<4 * fragments>(&sums[0].x);
-    if constexpr (SPLIT_K > 1) {
+    if constexpr (WORKSPACE_SPLIT) {
+      if (gridDim.y > 1) {
+        leave_share(out, sums, workspace, warp);
+        break;
+      }
+    } else if constexpr (SPLIT_K > 1) {
       if (job.is_share) {
         add_shares(work, out, sums, warp);
         break;
@@ -119,6 +129,22 @@ __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, con
   if (stores_by_map) wait_for_stores<0>();
 }
 
+// The threads of a warp would set up their barriers one after another, so each consumer warp takes a few.
+__device__ __forceinline__ void set_up_barriers(u32 warp) {
+#pragma unroll 1
+  for (u32 stage = warp; stage < STAGES; stage += 4 * warpgroups)
+    barrier_init(Ring::full(stage), TMA_LOAD ? 1 : 128), barrier_init(Ring::empty(stage), 4 * sharers * team);
+  if (int(warp) < inboxes) barrier_init(delivered(warp), 1);
+  if (REUSE_RING && SPLIT_K > 1 && warp == 0) barrier_init(vacated(), 4 * warpgroups * SPLIT_K);
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Those of the whole team. Shares alone do not meet before `add_shares`.
+__device__ __forceinline__ void wait_for_barriers() {
+  if (team > 1) wait_for_cluster();
+  else warpgroups_sync<warpgroups + 1>(0);
+}
+
 #if ATOMIC_SPLIT
 // `hopper` starts only once the kernel before this one is done, so it may read A and B without waiting.
 extern "C" __global__ void clear(float4* c, int m, int n) {
@@ -129,9 +155,27 @@ extern "C" __global__ void clear(float4* c, int m, int n) {
 }
 #endif
 
+#if WORKSPACE_SPLIT
+// A row of the grid takes one fragment of every warp of `hopper`.
+extern "C" __global__ void finish(void* c, const float4* workspace, int m, int n, int shares) {
+  let_next_kernel_start();
+  Work work(m, n, 1);
+  u32 warp = threadIdx.x / 32, fragment = blockIdx.y;
+  Output out = output_of(work.job(work.first), warp, c, m, n);
+  wait_for_last_kernel();
+  if (shares > 1 && out.is_needed()) out.store(fragment, total_of_shares(workspace, shares, warp, fragment));
+}
+#endif
+
 extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     const __grid_constant__ Matrix a, const __grid_constant__ Matrix b, const __grid_constant__ Matrix c_map,
-    void* c, int m, int n, int k) {
+    void* c, int m, int n, int k
+#if WORKSPACE_SPLIT
+    , float4* workspace) {
+#else
+    ) {
+  float4* workspace = nullptr;
+#endif
   // Three warpgroups start with 168 registers a thread, and four with 128. The producer gives up most of its own.
   constexpr int registers = warpgroups == 3 ? 160 : 240;
   constexpr bool trades_registers = TMA_LOAD && warpgroups > 1 && 4 * fragments > (warpgroups == 3 || SWAP ? 88 : 128);
@@ -140,37 +184,32 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
   u32 warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   let_next_kernel_start();
 #if TMA_LOAD
-  if (warp == producer && is_elected()) {
-    prefetch(a), prefetch(b);
-    if (stores_by_map) prefetch(c_map);
-  }
+  if (warp == 0 && is_elected()) prefetch(b), prefetch(a);
 #endif
-  // The threads of a warp would set up their barriers one after another, so each warp takes a few.
-  if (is_elected()) {
-#pragma unroll 1
-    for (u32 stage = warp; stage < STAGES; stage += producer + 4)
-      barrier_init(Ring::full(stage), TMA_LOAD ? 1 : 128), barrier_init(Ring::empty(stage), 4 * sharers * team);
-    if (int(warp) < inboxes) barrier_init(delivered(warp), 1);
-    if (REUSE_RING && SPLIT_K > 1 && warp == 0) barrier_init(vacated(), 4 * warpgroups * SPLIT_K);
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  }
-  Work work(m, n, k);
-  __syncthreads();
-  if (team * SPLIT_K > 1) arrive_in_cluster();
-#if TMA_LOAD && PREFETCH
-  if (warp == producer && work.first < work.jobs && is_elected()) prefetch_steps(work, b);
-#endif
-  if (team > 1) wait_for_cluster();  // Shares alone do not meet before `add_shares`.
-
-  if (warp >= producer) {
-    if (trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+  // Each role sets itself up in a branch of its own, so that the first loads wait for as little code as they can.
+  // The compiler lays the second branch out first.
+  if (warp < producer) {
+    if (is_elected()) set_up_barriers(warp);
+    if (team * SPLIT_K > 1) arrive_in_cluster();
+    wait_for_barriers();
 #if TMA_LOAD
-    if (warp == producer && is_elected()) produce(work, a, b);
-#else
-    produce(work, a, b, m, n, k);
+    if (stores_by_map && warp == 0 && is_elected()) prefetch(c_map);
 #endif
-  } else {
     if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
-    consume(work, warp, c, c_map, m, n);
+    consume(Work(m, n, k), warp, c, c_map, workspace, m, n);
+  } else {
+    if (team * SPLIT_K > 1) arrive_in_cluster();
+#if TMA_LOAD
+    Work work(m, n, k);
+    Job job = work.job(min(work.first, work.jobs - 1));
+    work_out_now(job.corner.row), work_out_now(job.corner.column);
+    if (PREFETCH && warp == producer && is_elected()) prefetch_steps(work, job, b);
+    wait_for_barriers();
+    if (trades_registers) asm volatile("setmaxnreg.dec.sync.aligned.u32 24;");
+    if (warp == producer && is_elected()) produce(work, job, a, b);
+#else
+    wait_for_barriers();
+    produce(Work(m, n, k), a, b, m, n, k);
+#endif
   }
 }

@@ -12,11 +12,12 @@ enum Consumers {
 
 // A wgmma is 64 high, and as wide as any multiple of 8. With SWAP it computes the transpose: its height lies along n.
 constexpr int depth = 64, height = SWAP ? HOPPER_N : HOPPER_M, width = SWAP ? HOPPER_M : HOPPER_N;
-constexpr int sharers = CONSUMERS != cooperative ? 1 : height == 192 ? 3 : 2;  // Warpgroups that work on one tile.
+constexpr int sharers = CONSUMERS != cooperative ? 1 : height > 128 && height <= 192 ? 3 : 2;  // Warpgroups that work on one tile.
 constexpr int warpgroups = CONSUMERS == pingpong ? 2 : sharers;
-// In a tile lower than 64, wgmma reads on into whatever follows A, and those rows are not stored.
+// Where the height is no multiple of 64, wgmma reads on into whatever follows A, and those rows are not stored.
 constexpr int bands = (height / sharers + 63) / 64;
 constexpr int team = CLUSTER_M * CLUSTER_N;
+constexpr bool grid_shares_k = ATOMIC_SPLIT || WORKSPACE_SPLIT;
 
 // A fragment is 16 high and 8 wide, in one warp. A thread has two sums side by side, and two more 8 below.
 constexpr int fragments_in_band = width / 8, fragments = bands * fragments_in_band;
@@ -63,7 +64,7 @@ constexpr int piece_swizzle = piece_row_bytes <= 128 && 128 % piece_row_bytes ==
 
 // With SPLIT_K, each share adds up a run of a warp's fragments. The warp's inbox has that run of every share.
 constexpr int run = (fragments - 1) / SPLIT_K + 1, fragment_bytes = 512, inbox_bytes = SPLIT_K * run * fragment_bytes;
-constexpr int inboxes = SPLIT_K == 1 ? 0 : height < 64 ? height / 16 : 4 * warpgroups;
+constexpr int inboxes = SPLIT_K == 1 ? 0 : bands == 1 ? height / 16 : 4 * warpgroups;
 
 // Shared memory, as spec.yaml sizes it: the ring, the store buffers, the inboxes, and a KiB for barriers.
 constexpr int stage_bytes = A::bytes + B::bytes;
@@ -110,7 +111,7 @@ struct Work {
   __device__ Job job(u32 number) const {
     bool is_share = SPLIT_K > 1 && (!TAIL_SPLIT || number >= whole_tiles);
     Place place = place_of(is_share ? whole_tiles + (number - whole_tiles) / SPLIT_K : number, rows, columns);
-    u32 shares = ATOMIC_SPLIT ? gridDim.y : is_share ? SPLIT_K : 1, own = ATOMIC_SPLIT ? blockIdx.y : is_share ? share : 0;
+    u32 shares = grid_shares_k ? gridDim.y : is_share ? SPLIT_K : 1, own = grid_shares_k ? blockIdx.y : is_share ? share : 0;
     u32 first_step = all_steps * own / shares;
     Place corner{int(place.row * CLUSTER_M + down) * HOPPER_M, int(place.column * CLUSTER_N + across) * HOPPER_N};
     return {{min(corner.row, last.row), min(corner.column, last.column)}, first_step,

@@ -86,20 +86,27 @@ __device__ inline void prefetch_box(const TensorMap& map, int row, int column) {
 }
 
 // With several `Receivers`, the box and its bytes' arrival reach each block whose rank is a bit of `mask`.
-// What `Streams` is the first to leave L2.
+// What `Streams` is the first to leave L2. Other loads must have no policy at all: with evict_normal, a kernel
+// whose blocks all read the same lines takes up to a quarter longer.
 template <int Receivers, bool Streams = false>
 __device__ inline void load_box(u32 to, const TensorMap& map, int row, int column, u32 barrier, unsigned short mask) {
   u64 policy;
   if constexpr (Streams) asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  else asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  if constexpr (Receivers > 1)
+  if constexpr (Receivers > 1 && Streams)
     asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint"
                  " [%0], [%1, {%2, %3}], [%4], %5, %6;"
                  ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(mask), "l"(policy) : "memory");
-  else
+  else if constexpr (Receivers > 1)
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                 " [%0], [%1, {%2, %3}], [%4], %5;"
+                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "h"(mask) : "memory");
+  else if constexpr (Streams)
     asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
                  " [%0], [%1, {%2, %3}], [%4], %5;"
                  ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier), "l"(policy) : "memory");
+  else
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+                 ::"r"(to), "l"(&map), "r"(column), "r"(row), "r"(barrier) : "memory");
 }
 
 // Shows this thread's writes to shared memory to the copy engine and the tensor cores.

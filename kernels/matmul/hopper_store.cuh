@@ -17,6 +17,8 @@ struct Output {
     return moved({}, fragment / fragments_in_band * 64 + below, fragment % fragments_in_band * 8);
   }
 
+  __device__ bool is_needed() const { return corner.row < m && corner.column < n; }
+
   __device__ Place of(int fragment) const { return {corner.row + offset(fragment).row, corner.column + offset(fragment).column}; }
 
   __device__ void store(int fragment, float4 sums) const {
@@ -39,6 +41,12 @@ struct Output {
     }
   }
 };
+
+// A warp that lies below the tile gets a corner outside of C.
+__device__ inline Output output_of(const Job& job, u32 warp, void* c, int m, int n) {
+  int top = warp / 4 % sharers * bands * 64 + warp % 4 * 16;
+  return {c, m, n, height % 64 == 0 || top < height ? moved(job.corner, top, 0) : Place{m, n}};
+}
 
 // Lays the `i`th fragment of a piece into `buffer`, as the copy engine expects it.
 __device__ __forceinline__ void lay_out(int buffer, int i, float4 sums) {
@@ -63,6 +71,7 @@ __device__ __forceinline__ void lay_out(int buffer, int i, float4 sums) {
 template <typename Map, typename NextBuffer>
 __device__ __forceinline__ void store_by_copy_engine(const Output& out, const Map& map, const float4* sums,
                                                      NextBuffer next_buffer) {
+  if (height % 64 && !out.is_needed()) return;
 #pragma unroll
   for (int first = 0; first < fragments; first += fragments_in_piece) {
     int buffer = next_buffer(first / fragments_in_piece);
@@ -96,6 +105,8 @@ __device__ __forceinline__ void store_through_ring(const Output& out, const Map&
   store_by_copy_engine(out, map, sums, [&](int piece) { return (warp * pieces + piece) * piece_bytes; });
 }
 
+__device__ inline float4 plus(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
+
 // A share is a block's last job. Each warp sends its sums to the same warp of the blocks that add them up, in
 // a fixed order. No block reads another's memory, so one may end as soon as its own inboxes are full.
 __device__ __forceinline__ void add_shares(const Work& work, const Output& out, const float4* sums, u32 warp) {
@@ -105,7 +116,7 @@ __device__ __forceinline__ void add_shares(const Work& work, const Output& out, 
     if (lane < SPLIT_K) barrier_arrive(vacated(), work.rank_of(work.down, work.across, lane));
     barrier_wait(vacated(), 0);
   }
-  if (out.corner.row >= out.m || out.corner.column >= out.n) return;
+  if (!out.is_needed()) return;
   auto slot = [&](int share, int i) { return inboxes_at + warp * inbox_bytes + (share * run + i) * fragment_bytes + lane * 16; };
 #pragma unroll
   for (int fragment = 0; fragment < fragments; ++fragment) {
@@ -123,10 +134,32 @@ __device__ __forceinline__ void add_shares(const Work& work, const Output& out, 
   for (int i = 0; i < run; ++i) {
     float4 total = {};
 #pragma unroll
-    for (int share = 0; share < SPLIT_K; ++share) {
-      float4 part = *reinterpret_cast<float4*>(memory + slot(share, i));
-      total = {total.x + part.x, total.y + part.y, total.z + part.z, total.w + part.w};
-    }
+    for (int share = 0; share < SPLIT_K; ++share) total = plus(total, *reinterpret_cast<float4*>(memory + slot(share, i)));
     if (i < count) out.store(first + i, total);
   }
+}
+
+// The workspace has every fragment of every block, as the threads hold it. Where k is shared, a block has one job.
+__device__ inline u32 in_workspace(u32 share, u32 warp, u32 fragment) {
+  return (((share * gridDim.x + blockIdx.x) * 4 * sharers + warp) * fragments + fragment) * 32 + threadIdx.x % 32;
+}
+
+__device__ __forceinline__ void leave_share(const Output& out, const float4* sums, float4* workspace, u32 warp) {
+  if (!out.is_needed()) return;
+  float4* own = workspace + in_workspace(blockIdx.y, warp, 0);
+#pragma unroll
+  for (int fragment = 0; fragment < fragments; ++fragment) own[32 * fragment] = sums[fragment];
+}
+
+__device__ inline float4 total_of_shares(const float4* workspace, int shares, u32 warp, u32 fragment) {
+  constexpr int in_flight = 8;
+  float4 total = {};
+  for (int first = 0; first < shares; first += in_flight) {
+    float4 parts[in_flight];
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i)
+      parts[i] = first + i < shares ? workspace[in_workspace(first + i, warp, fragment)] : float4{};
+    for (float4 part : parts) total = plus(total, part);
+  }
+  return total;
 }

@@ -9,7 +9,8 @@ groups:
 only_for:
   KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE]
   KERNEL == "hopper":
-    [hopper_tile, SWAP, CONSUMERS, STAGES, cluster, STORE_BUFFERS, REUSE_RING, TAIL_SPLIT, ATOMIC_SPLIT, TMA_LOAD, PREFETCH]
+    [hopper_tile, SWAP, CONSUMERS, STAGES, cluster, STORE_BUFFERS, REUSE_RING, TAIL_SPLIT, ATOMIC_SPLIT, WORKSPACE_SPLIT,
+     TMA_LOAD, PREFETCH]
   KERNEL == "gemv": [GEMV_THREADS, GEMV_LANES, GEMV_UNROLL]
   KERNEL != "gemv": [GROUP_M, SPLIT_K]
   KERNEL != "tile": [STREAM_B, OVERLAP]
@@ -37,6 +38,7 @@ limits:
   REUSE_RING: [false, true]
   TAIL_SPLIT: [false, true]
   ATOMIC_SPLIT: [false, true]
+  WORKSPACE_SPLIT: [false, true]
   PREFETCH: {min: 0, max: 32}
   TMA_LOAD: [false, true]
   GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
@@ -64,8 +66,9 @@ default:
   REUSE_RING: false
   TAIL_SPLIT: false
   ATOMIC_SPLIT: false
-  PREFETCH: 0
   TMA_LOAD: true
+  WORKSPACE_SPLIT: false
+  PREFETCH: 0
   GEMV_THREADS: 256
   GEMV_LANES: 4
   GEMV_UNROLL: 8
@@ -91,18 +94,19 @@ formulas:
   # The Hopper kernel's geometry, as hopper_layout.cuh has it.
   HEIGHT: HOPPER_N if SWAP else HOPPER_M
   WIDTH: HOPPER_M if SWAP else HOPPER_N
-  SHARERS: 1 if CONSUMERS != "cooperative" else 3 if HEIGHT == 192 else 2
+  SHARERS: 1 if CONSUMERS != "cooperative" else 3 if 128 < HEIGHT <= 192 else 2
   WARPGROUPS: 2 if CONSUMERS == "pingpong" else SHARERS
-  WARPGROUP_ROWS: HEIGHT // SHARERS
-  FRAGMENTS: ceil_div(WARPGROUP_ROWS, 64) * WIDTH // 8
+  BANDS: ceil_div(HEIGHT, 64 * SHARERS)
+  MULTIPLIED_HEIGHT: 64 * BANDS * SHARERS
+  FRAGMENTS: BANDS * WIDTH // 8
   CLUSTER_BLOCKS: CLUSTER_M * CLUSTER_N * SPLIT_K
   CLUSTER_TILES: ceil_div(M, HOPPER_M * CLUSTER_M) * ceil_div(N, HOPPER_N * CLUSTER_N)
   # A cluster lies within a part of the chip of some 16 SMs, so those of more than two blocks leave SMs unused.
   RESIDENT_CLUSTERS: >
     max(device.sm_count * (12 if CLUSTER_BLOCKS <= 2 else 11 if CLUSTER_BLOCKS in (3, 4, 8) else 9) // 12 // CLUSTER_BLOCKS, 1)
   # As many shares of K as fill the SMs, each of one step or more.
-  ATOMIC_SHARES: max(min(RESIDENT_CLUSTERS // CLUSTER_TILES, K // 64), 1) if ATOMIC_SPLIT else 1
-  HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * ATOMIC_SHARES
+  GRID_SHARES: max(min(RESIDENT_CLUSTERS // CLUSTER_TILES, K // 64), 1) if ATOMIC_SPLIT or WORKSPACE_SPLIT else 1
+  HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * GRID_SHARES
   STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
   PANEL_BYTES: gcd(2 * HOPPER_N, 128)
   STORES_BY_MAP: STORE_BUFFERS > 0 or (REUSE_RING and SPLIT_K == 1)
@@ -112,13 +116,13 @@ formulas:
   PIECE_ROW_BYTES: 16 * OUTPUT_BYTES if SWAP else PIECE_BYTES
   INBOXES: min(HEIGHT // 16, 4 * SHARERS) if SPLIT_K > 1 else 0
   INBOX_BYTES: 512 * round_up(FRAGMENTS, SPLIT_K)
-  LEAVING_BYTES: INBOXES * INBOX_BYTES if SPLIT_K > 1 else max(HEIGHT, 64) * WIDTH * OUTPUT_BYTES
+  LEAVING_BYTES: INBOXES * INBOX_BYTES if SPLIT_K > 1 else MULTIPLIED_HEIGHT * WIDTH * OUTPUT_BYTES
   HOPPER_SHARED_BYTES: >
     (max(STAGES * STAGE_BYTES, LEAVING_BYTES) if REUSE_RING else STAGES * STAGE_BYTES + INBOXES * INBOX_BYTES)
     + (WARPGROUPS * STORE_BUFFERS * 64 * PIECE_BYTES if STORE_BUFFERS else 0) + 1024
   # For the estimate, in ns, as fitted on an H200. A step of 64 along K waits for the slowest of five things.
-  TENSOR_NS: max(HEIGHT, 64) * WIDTH / 56
-  SHARED_MEMORY_NS: (max(HEIGHT, 64) * (1 + WIDTH / 64) + STAGE_BYTES / 128) / 3.8
+  TENSOR_NS: MULTIPLIED_HEIGHT * WIDTH / 56
+  SHARED_MEMORY_NS: (MULTIPLIED_HEIGHT * (1 + WIDTH / 64) + STAGE_BYTES / 128) / 3.8
   COPIED_ROWS: HOPPER_M + HOPPER_N * (1 if TRANSPOSE_B else 128 / PANEL_BYTES) + 2.6 * max(HOPPER_M - M, 0)
   COPY_NS: 0.63 * COPIED_ROWS if TMA_LOAD else 5 * (HOPPER_M + HOPPER_N)
   BUSY_SMS: max(min(HOPPER_BLOCKS, RESIDENT_CLUSTERS * CLUSTER_BLOCKS), 36)
@@ -128,10 +132,10 @@ formulas:
   WAVES: ceil_div(CLUSTER_TILES, RESIDENT_CLUSTERS)
   EARLIER_STORE_NS: >
     HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 48 if STORE_BUFFERS else 1 / 6) * (0.7 if CONSUMERS == "pingpong" else 1)
-  LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * ATOMIC_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
-  LAST_STORE_NS: HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 25 if STORES_BY_MAP else 1 / 3 if ATOMIC_SPLIT else 1 / 6.3)
+  LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * GRID_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
+  LAST_STORE_NS: HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 25 if STORES_BY_MAP or WORKSPACE_SPLIT else 1 / 3 if ATOMIC_SPLIT else 1 / 6.3)
   SET_UP_NS: >
-    170 * (CLUSTER_BLOCKS > 1) + 600 * (SPLIT_K > 1) + 780 * ATOMIC_SPLIT + 230 * REUSE_RING + STAGES * STAGE_BYTES / 200
+    170 * (CLUSTER_BLOCKS > 1) + 600 * (SPLIT_K > 1) + 780 * ATOMIC_SPLIT + 2200 * WORKSPACE_SPLIT + 230 * REUSE_RING + STAGES * STAGE_BYTES / 200
   MEMORY_NS: (M + N) * K / 2300
   # The other two kernels' constants are guesses.
   TILE_STEP_NS: max(max(TILE_BLOCK_M, 64) * TILE_BLOCK_N / 45, (TILE_BLOCK_M + TILE_BLOCK_N) * (2 if ALIGNED else 16))
@@ -151,11 +155,11 @@ constraints:
   - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
   # Hopper. A producer that loads by threads cannot give its registers away, or load for a cluster.
   - KERNEL != "hopper" or device.arch == 90
-  - HEIGHT in (16, 32, 64, 128, 192, 256) and WIDTH % 8 == 0
-  - not SWAP or HEIGHT >= 64
+  - HEIGHT % 16 == 0 and WIDTH % 8 == 0
+  - HEIGHT == MULTIPLIED_HEIGHT or (BANDS == 1 and not SWAP and HOPPER_M + HOPPER_N >= MULTIPLIED_HEIGHT)
   - (TRANSPOSE_B or HOPPER_N % 16 == 0) and (not TRANSPOSE_A or HOPPER_M % 64 == 0)
-  - WARPGROUP_ROWS <= 128 and FRAGMENTS <= (25 if SHARERS == 3 else 52)
-  - WARPGROUP_ROWS >= 64 or (CONSUMERS != "cooperative" and HOPPER_M + HOPPER_N >= 64)
+  - BANDS <= 2 and FRAGMENTS <= (25 if SHARERS == 3 else 52)
+  - HEIGHT > 64 or CONSUMERS != "cooperative"
   - ALIGNED or not TMA_LOAD
   - TMA_LOAD or (CLUSTER_M * CLUSTER_N == 1 and HOPPER_M % 16 == 0 and HOPPER_N % 16 == 0)
   - TMA_LOAD or (FRAGMENTS <= 32 and SHARERS < 3 and not (STORES_BY_MAP or ATOMIC_SPLIT))
@@ -165,6 +169,7 @@ constraints:
   - SPLIT_K > 1 or not TAIL_SPLIT
   - SPLIT_K == 1 or TAIL_SPLIT or STORE_BUFFERS == 0
   - not ATOMIC_SPLIT or (OUTPUT == "float32" and SPLIT_K == 1 and (STORE_BUFFERS > 0 or not SWAP))
+  - not WORKSPACE_SPLIT or (TMA_LOAD and SPLIT_K == 1 and CONSUMERS != "pingpong" and not (STORES_BY_MAP or ATOMIC_SPLIT))
   - HOPPER_SHARED_BYTES <= device.max_shared_bytes
   - not REUSE_RING or CONSUMERS != "pingpong"
   # GEMV.
@@ -193,6 +198,12 @@ arguments:
   - {name: m, dtype: int32, value: M}
   - {name: n, dtype: int32, value: N}
   - {name: k, dtype: int32, value: K}
+  - {name: shares, dtype: int32, value: GRID_SHARES}
+  - name: partial
+    dtype: float32
+    shape: [HOPPER_BLOCKS * MULTIPLIED_HEIGHT * WIDTH if WORKSPACE_SPLIT and GRID_SHARES > 1 else 1]
+    role: workspace
+    optional: true
 tensor_maps:
   a_map:
     array: a
@@ -210,7 +221,8 @@ tensor_maps:
 launch:
   - when: SPLIT_K > 1
     zero: c
-  - grid:
+  - arguments: [c, a, b, m, n, k]
+    grid:
       - >
         TILE_ROWS * TILE_COLUMNS if SCHEDULE == "plain" else
         min(TILE_ROWS * TILE_COLUMNS, max(TILE_SLOTS // SPLIT_K, 1)) if SCHEDULE == "persistent" else
@@ -233,14 +245,21 @@ alternatives:
         arguments: [a_map, b_map, c_map, c, m, n, k]
         grid:
           - CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 and not TAIL_SPLIT else min(CLUSTER_TILES, RESIDENT_CLUSTERS))
-          - ATOMIC_SHARES
+          - GRID_SHARES
         block: 128 * (WARPGROUPS + 1)
         cluster: CLUSTER_BLOCKS
         shared_bytes: HOPPER_SHARED_BYTES
         overlap: OVERLAP or ATOMIC_SPLIT
       # The third argument is not used in these, and C may be one that no tensor map can describe.
-      - {<<: *hopper, when: TMA_LOAD and not STORES_BY_MAP, arguments: [a_map, b_map, b_map, c, m, n, k]}
+      - {<<: *hopper, when: TMA_LOAD and not (STORES_BY_MAP or WORKSPACE_SPLIT), arguments: [a_map, b_map, b_map, c, m, n, k]}
       - {<<: *hopper, when: not TMA_LOAD, arguments: [a, b, b, c, m, n, k]}
+      - {<<: *hopper, when: WORKSPACE_SPLIT, arguments: [a_map, b_map, b_map, c, m, n, k, partial]}
+      - when: WORKSPACE_SPLIT
+        kernel: finish
+        arguments: [c, partial, m, n, shares]
+        grid: [CLUSTER_TILES * CLUSTER_BLOCKS if GRID_SHARES > 1 else 1, FRAGMENTS]
+        block: 128 * SHARERS
+        overlap: true
   - when: KERNEL == "gemv"
     source: gemv.cu
     name: gemv

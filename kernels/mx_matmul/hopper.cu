@@ -85,11 +85,8 @@ hopper(Output* __restrict__ c, const __grid_constant__ TensorMap a, const Chunk*
 #pragma unroll 1
   for (int step = 0; step < STAGES; ++step) {
     if (step < W_STAGES) load_w(step);
-    if (!RAMP || step == 0) load_a(step);
+    load_a(step);
   }
-  if (RAMP) wait_for_w();  // The first weights would otherwise queue behind all the stages of A.
-#pragma unroll 1
-  for (int step = 1; RAMP && step < STAGES; ++step) load_a(step);
   if (takes_turns) read_w(0), __syncwarp(), load_w(W_STAGES);
 
   declare_sums();

@@ -4,8 +4,6 @@ kernel: {source: mx_matmul.cu, name: mx_matmul, language: cuda}
 space: space.conf
 groups:
   columns: [TILE_N, WARP_N]
-only_for:
-  WGMMA: [RAMP]
 limits:
   WGMMA: [false, true]
   TILE_M: {min: 8, max: 256}
@@ -17,7 +15,6 @@ limits:
   SPLITS: {min: 1, max: 8}
   RESIDENT: {min: 1, max: 64}
   PRETILED: [false, true]
-  RAMP: [false, true]
 formulas:
   BLOCK_BYTES: 33 if FORMAT == 'mxfp8' else 17  # 32 codes and their scale.
   A_BLOCK_BYTES: 33 if A_FORMAT == 'mxfp8' else 17 if A_FORMAT == 'mxfp4' else 64
@@ -53,7 +50,7 @@ constraints:
   - not WGMMA or (THREADS % 128 == 0 and WARP_N <= 32 and WARP_N * TILE_M <= 4096)
   - SHARED_BYTES <= device.max_shared_bytes
 default: {WGMMA: false, TILE_M: 16, TILE_N: 64, WARP_N: 32, TILE_K: 256, STAGES: 4, GROUP_M: 1, SPLITS: 1,
-          RESIDENT: 1, PRETILED: false, RAMP: false}
+          RESIDENT: 1, PRETILED: false}
 
 workloads:  # The two layers of a large model's feed-forward block.
   - {M: [16, 1, 2048], N: 14336, K: 4096, FORMAT: [mxfp4, mxfp8]}

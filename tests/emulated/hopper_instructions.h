@@ -9,7 +9,6 @@ inline void ignored(auto...) {}
 #define prefetch_tensormap ignored
 #define cp_async_bulk_prefetch_tensor_2d_L2_global ignored
 #define createpolicy_fractional_L2_evict_first_b64 ignored
-#define createpolicy_fractional_L2_evict_normal_b64 ignored
 #define fence_mbarrier_init_release_cluster ignored
 #define fence_proxy_async_shared_cta ignored
 #define setmaxnreg_inc_sync_aligned_u32 ignored
@@ -84,8 +83,8 @@ struct Map {
   }
 };
 
-inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_L2_cache_hint(
-    unsigned to, const void* described, int left, int top, unsigned barrier, std::uint64_t) {
+inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes(
+    unsigned to, const void* described, int left, int top, unsigned barrier, std::uint64_t /* policy */ = 0) {
   Map map = *static_cast<const Map*>(described);
   map.each(to, top, left, [&](char* place, char*) { std::memset(place, -1, map.item_bytes); });
   under_way.push_back([=, to = in_cluster(to), barrier = in_cluster(barrier)] {
@@ -94,12 +93,17 @@ inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_b
   });
 }
 
-inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster_L2_cache_hint(
-    unsigned to, const void* map, int left, int top, unsigned barrier, unsigned mask, std::uint64_t policy) {
+inline void cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster(
+    unsigned to, const void* map, int left, int top, unsigned barrier, unsigned mask, std::uint64_t /* policy */ = 0) {
   for (unsigned block = 1 << 24; mask; mask >>= 1, block += 1 << 24)
     if (mask & 1)
-      cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_L2_cache_hint(block | to, map, left, top, block | barrier, policy);
+      cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes(block | to, map, left, top, block | barrier);
 }
+
+#define cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_L2_cache_hint \
+  cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes
+#define cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster_L2_cache_hint \
+  cp_async_bulk_tensor_2d_shared_cluster_global_mbarrier_complete_tx_bytes_multicast_cluster
 
 inline void cp_async_bulk_tensor_2d_global_shared_cta_bulk_group(const void* described, int left, int top, unsigned from) {
   self().stores.open.push_back([=, map = *static_cast<const Map*>(described)] {

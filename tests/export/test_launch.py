@@ -124,6 +124,36 @@ def test_the_hopper_kernels_other_launches_run_from_cpp_and_python(monkeypatch):
         torch.testing.assert_close(c, (a.double() @ b.double()).float(), atol=2e-2, rtol=1e-3)
 
 
+def test_a_launchers_workspace_serves_streams_and_graphs_that_run_at_once(monkeypatch):
+    torch = torch_on_hopper()
+    Path("space.conf").write_text("kernel hopper\noverlap true\nworkspace_split true\n")
+    tuner.optimize(conf="space.conf", workloads=["256x256x4096", "256x256x4096,OUTPUT=float16"])
+    shapes = [(200, 328, 5000), (640, 520, 9000), (1500, 1600, 800)]
+    build_example()
+    for shape in shapes:
+        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+
+    matmul = exported("matmul_tuned", monkeypatch)
+    random = partial(torch.randn, device="cuda", dtype=torch.half)
+    for m, n, k in shapes:
+        arrays = [(random(m, n), random(m, k), random(k, n)) for _ in range(4)]
+        runs = [partial(matmul.launch, *own) for own in arrays]
+        for number in range(2):
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                runs[number]()
+            runs[number] = graph.replay
+        streams = [torch.cuda.Stream() for _ in runs]
+        torch.cuda.synchronize()
+        for stream, run in zip(streams, runs, strict=True):
+            with torch.cuda.stream(stream):
+                torch.cuda._sleep(20_000_000)  # They all start together.
+                for _ in range(20):
+                    run()
+        torch.cuda.synchronize()
+        for c, a, b in arrays:
+            torch.testing.assert_close(c, (a.double() @ b.double()).half(), atol=2e-2, rtol=2e-3)
+
+
 def test_steps_clusters_shared_memory_and_the_callers_scalar(monkeypatch):
     torch = pytest.importorskip("torch")
     size = {"grid": 4, "block": 128, "cluster": "2 if device.arch >= 90 else 1", "shared_bytes": 60000}

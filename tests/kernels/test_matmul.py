@@ -22,7 +22,7 @@ def spread(space, count, seed):
     kinds = defaultdict(list)
     for row in space.sample(np.random.default_rng(seed), 10_000):
         configuration = space.configuration(row)
-        names = "KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT", "TAIL_SPLIT", "SWAP"
+        names = "KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT", "WORKSPACE_SPLIT", "TAIL_SPLIT", "SWAP"
         kinds[*map(configuration.get, names)].append(configuration)
     return [c for own in kinds.values() for c in own[:count]]
 
@@ -49,7 +49,7 @@ def test_the_wide_space_has_something_for_any_shape_and_an_estimate_of_all(arch)
 def test_the_estimates_favourite_compiles_with_no_spills():
     (problem,) = problems_without_device("matmul", Path("wide"), ["200x5000x3000,TRANSPOSE_B=true"], "sm_90")
     leader = problem.space.configuration(
-        Estimate.of_space(problem.space, np.random.default_rng(0)).leaders(1)[0]
+        Estimate.of_space(problem.space, np.random.default_rng(0)).leaders[0]
     )
     Path("space.conf").write_text("\n".join(f"{name} {value}" for name, value in leader.items()))
     flags = "--conf=space.conf", "--shape=200x5000x3000,TRANSPOSE_B=true", "--json"
@@ -120,6 +120,8 @@ def test_every_kernel_is_right_in_every_layout_and_type():
         ("136x40x136,TRANSPOSE_A=true", {"HOPPER_M": 128, "STORE_BUFFERS": 2}),
         ("20x200x72,OUTPUT=bfloat16", {"HOPPER_M": 8, "HOPPER_N": 192, "SWAP": True, "REUSE_RING": True}),
         ("130x48x72,TRANSPOSE_B=true,OUTPUT=bfloat16", {"HOPPER_N": 24, "REUSE_RING": True, "PREFETCH": 2}),
+        ("70x24x200,OUTPUT=bfloat16", {"HOPPER_M": 96, "WORKSPACE_SPLIT": True}),
+        ("100x40x136,TRANSPOSE_B=true", {"HOPPER_M": 80, "HOPPER_N": 48, "STORE_BUFFERS": 1}),
         (
             "24x132x136,TRANSPOSE_B=true",
             {"HOPPER_M": 24, "HOPPER_N": 64, "SWAP": True, "CONSUMERS": "single"}

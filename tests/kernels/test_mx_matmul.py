@@ -15,7 +15,7 @@ import tuner
 from tuner.backends.registry import BACKENDS
 
 FUNCTIONS = runpy.run_path(ROOT / "kernels/mx_matmul/reference.py")
-HOPPER = {"WGMMA": True, "TILE_K": 128, "RAMP": False}
+HOPPER = {"WGMMA": True, "TILE_K": 128}
 IN_TURNS = HOPPER | {"TILE_M": 128, "TILE_N": 128, "WARP_N": 16}
 
 
@@ -42,7 +42,7 @@ def assert_is_product(found, a, w):
         (21, 67, 384, "mxfp4", HOPPER | {"TILE_M": 24, "WARP_N": 16, "SPLITS": 2}),
         (7, 130, 416, "mxfp8", HOPPER | {"TILE_M": 8, "TILE_N": 128, "WARP_N": 16, "STAGES": 3}),
         (9, 34, 640, "mxfp8", HOPPER | {"WARP_N": 16, "STAGES": 2, "SPLITS": 3, "PRETILED": True}),
-        (130, 20, 416, "mxfp8", IN_TURNS | {"STAGES": 2, "RAMP": True, "PRETILED": True}),
+        (130, 20, 416, "mxfp8", IN_TURNS | {"STAGES": 2, "PRETILED": True}),
         (66, 20, 384, "mxfp4", IN_TURNS | {"SPLITS": 2}),
     ],
 )
@@ -94,8 +94,7 @@ def test_a_block_scaled_a_is_right_on_a_gpu():
 @pytest.mark.gpu
 def test_tall_tiles_are_right_on_odd_sizes_on_a_gpu():
     Path("space.conf").write_text(
-        "wgmma true\ntile_m 128 256\ncolumns 128 16\ntile_k 128\nstages 3\n"
-        "splits 1 3\npretiled false true\nramp false true"
+        "wgmma true\ntile_m 128 256\ncolumns 128 16\ntile_k 128\nstages 3\nsplits 1 3\npretiled false true"
     )
     workloads = ["300x777x1056,FORMAT=mxfp8", "1100x4100x384,FORMAT=mxfp4"]
     for study in tuner.optimize("mx_matmul", conf="space.conf", workloads=workloads, iters=1).results:
