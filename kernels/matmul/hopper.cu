@@ -183,23 +183,11 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
   // The shuffle tells the compiler that the whole warp has one value, which keeps addresses in uniform registers.
   u32 warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
   let_next_kernel_start();
-#if TMA_LOAD
-  if (warp == 0 && is_elected()) prefetch(b), prefetch(a);
-#endif
-  // Each role sets itself up in a branch of its own, so that the first loads wait for as little code as they can.
-  // The compiler lays the second branch out first.
-  if (warp < producer) {
-    if (is_elected()) set_up_barriers(warp);
-    if (team * SPLIT_K > 1) arrive_in_cluster();
-    wait_for_barriers();
-#if TMA_LOAD
-    if (stores_by_map && warp == 0 && is_elected()) prefetch(c_map);
-#endif
-    if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
-    consume(Work(m, n, k), warp, c, c_map, workspace, m, n);
-  } else {
+  // The producer works out its first job while the consumers set up the barriers.
+  if (warp >= producer) {
     if (team * SPLIT_K > 1) arrive_in_cluster();
 #if TMA_LOAD
+    if (warp == producer && is_elected()) prefetch(b), prefetch(a);
     Work work(m, n, k);
     Job job = work.job(min(work.first, work.jobs - 1));
     work_out_now(job.corner.row), work_out_now(job.corner.column);
@@ -211,5 +199,14 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     wait_for_barriers();
     produce(Work(m, n, k), a, b, m, n, k);
 #endif
+  } else {
+    if (is_elected()) set_up_barriers(warp);
+    if (team * SPLIT_K > 1) arrive_in_cluster();
+    wait_for_barriers();
+#if TMA_LOAD
+    if (stores_by_map && warp == 0 && is_elected()) prefetch(c_map);
+#endif
+    if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
+    consume(Work(m, n, k), warp, c, c_map, workspace, m, n);
   }
 }

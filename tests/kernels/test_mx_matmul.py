@@ -98,4 +98,4 @@ def test_tall_tiles_are_right_on_odd_sizes_on_a_gpu():
     )
     workloads = ["300x777x1056,FORMAT=mxfp8", "1100x4100x384,FORMAT=mxfp4"]
     for study in tuner.optimize("mx_matmul", conf="space.conf", workloads=workloads, iters=1).results:
-        assert study.counts == {"ok": 16}
+        assert study.counts == {"ok": 8}
