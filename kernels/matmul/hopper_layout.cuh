@@ -6,7 +6,7 @@
 
 enum Consumers {
   single,       // One warpgroup.
-  cooperative,  // Two with half a tile each, or three with a third.
+  cooperative,  // Two with half a tile each, or three with 64 rows each.
   pingpong,     // Two that take tiles in turn, so that one stores while the other multiplies.
 };
 

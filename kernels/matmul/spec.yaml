@@ -102,8 +102,8 @@ formulas:
   CLUSTER_BLOCKS: CLUSTER_M * CLUSTER_N * SPLIT_K
   CLUSTER_TILES: ceil_div(M, HOPPER_M * CLUSTER_M) * ceil_div(N, HOPPER_N * CLUSTER_N)
   # A cluster lies within a part of the chip of some 16 SMs, so those of more than two blocks leave SMs unused.
-  RESIDENT_CLUSTERS: >
-    max(device.sm_count * (12 if CLUSTER_BLOCKS <= 2 else 11 if CLUSTER_BLOCKS in (3, 4, 8) else 9) // 12 // CLUSTER_BLOCKS, 1)
+  USED_PERCENT: 100 if CLUSTER_BLOCKS <= 2 else 91 if CLUSTER_BLOCKS in (4, 8, 16) else 89 if CLUSTER_BLOCKS == 3 else 72
+  RESIDENT_CLUSTERS: max(device.sm_count * USED_PERCENT // 100 // CLUSTER_BLOCKS, 1)
   # As many shares of K as fill the SMs, each of one step or more.
   GRID_SHARES: max(min(RESIDENT_CLUSTERS // CLUSTER_TILES, K // 64), 1) if ATOMIC_SPLIT or WORKSPACE_SPLIT else 1
   HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * GRID_SHARES
@@ -121,22 +121,31 @@ formulas:
     (max(STAGES * STAGE_BYTES, LEAVING_BYTES) if REUSE_RING else STAGES * STAGE_BYTES + INBOXES * INBOX_BYTES)
     + (WARPGROUPS * STORE_BUFFERS * 64 * PIECE_BYTES if STORE_BUFFERS else 0) + 1024
   # For the estimate, in ns, as fitted on an H200. A step of 64 along K waits for the slowest of five things.
-  TENSOR_NS: MULTIPLIED_HEIGHT * WIDTH / 56
-  SHARED_MEMORY_NS: (MULTIPLIED_HEIGHT * (1 + WIDTH / 64) + STAGE_BYTES / 128) / 3.8
-  COPIED_ROWS: HOPPER_M + HOPPER_N * (1 if TRANSPOSE_B else 128 / PANEL_BYTES) + 2.6 * max(HOPPER_M - M, 0)
-  COPY_NS: 0.63 * COPIED_ROWS if TMA_LOAD else 5 * (HOPPER_M + HOPPER_N)
-  BUSY_SMS: max(min(HOPPER_BLOCKS, RESIDENT_CLUSTERS * CLUSTER_BLOCKS), 36)
-  L2_NS: (HOPPER_M / CLUSTER_N + HOPPER_N / CLUSTER_M) * BUSY_SMS / (80 if A_ROW % 64 == 0 else 48)
-  LATENCY_NS: 70 + 450 / max(STAGES - 2, 0.5)
-  STEP_NS: (TENSOR_NS**4 + SHARED_MEMORY_NS**4 + COPY_NS**4 + L2_NS**4 + LATENCY_NS**4) ** 0.25
-  WAVES: ceil_div(CLUSTER_TILES, RESIDENT_CLUSTERS)
+  TENSOR_NS: MULTIPLIED_HEIGHT * WIDTH / 59
+  SHARED_MEMORY_NS: (MULTIPLIED_HEIGHT * (1 + WIDTH / 64) + STAGE_BYTES / 128) / 3
+  COPIED_ROWS: HOPPER_M + HOPPER_N * (1 if TRANSPOSE_B else 128 / PANEL_BYTES) + 8 * max(HOPPER_M - M, 0)
+  COPY_NS: 0.57 * COPIED_ROWS if TMA_LOAD else 5 * (HOPPER_M + HOPPER_N)
+  FETCHED_ROWS: HOPPER_M / CLUSTER_N + HOPPER_N / CLUSTER_M
+  L2_NS: FETCHED_ROWS * (0.22 if A_ROW % 64 == 0 else 1.1)
+  LATENCY_NS: 620 / (STAGES - 1.5)
+  # A long kernel meets the card's power limit, where traffic costs clocks. This constant is a guess.
+  POWER_NS: 0.1 * FETCHED_ROWS * min(M * N * K / 50e9, 1)
+  STEP_NS: (TENSOR_NS**4 + SHARED_MEMORY_NS**4 + COPY_NS**4 + L2_NS**4 + LATENCY_NS**4) ** 0.25 + POWER_NS
+  # Two blocks with a small ring fit one SM.
+  CLUSTERS_AT_ONCE: >
+    max(device.sm_count // CLUSTER_BLOCKS, 1) if SPLIT_K > 1 and STAGES * STAGE_BYTES < 100000 else RESIDENT_CLUSTERS
+  WAVES: ceil_div(CLUSTER_TILES, CLUSTERS_AT_ONCE)
   EARLIER_STORE_NS: >
-    HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 48 if STORE_BUFFERS else 1 / 6) * (0.7 if CONSUMERS == "pingpong" else 1)
+    HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 30 if STORE_BUFFERS else 1 / 4.6) * (0.3 if CONSUMERS == "pingpong" else 1)
   LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * GRID_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
-  LAST_STORE_NS: HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 25 if STORES_BY_MAP or WORKSPACE_SPLIT else 1 / 3 if ATOMIC_SPLIT else 1 / 6.3)
+  LAST_STORE_NS: >
+    HOPPER_M * HOPPER_N /
+    (6 if WORKSPACE_SPLIT or SPLIT_K > 1 else 38 / OUTPUT_BYTES if STORES_BY_MAP else 3 if ATOMIC_SPLIT else 8.4)
   SET_UP_NS: >
-    170 * (CLUSTER_BLOCKS > 1) + 600 * (SPLIT_K > 1) + 780 * ATOMIC_SPLIT + 2200 * WORKSPACE_SPLIT + 230 * REUSE_RING + STAGES * STAGE_BYTES / 200
-  MEMORY_NS: (M + N) * K / 2300
+    560 * (CLUSTER_BLOCKS > 1) + 120 * (SPLIT_K > 1) + 2200 * ATOMIC_SPLIT + 1700 * WORKSPACE_SPLIT + 350 * REUSE_RING
+    + STAGES * STAGE_BYTES / 670
+  MEMORY_NS: (M + N) * K / 2400
+  CACHING_NS: 0 if STREAM_B else 0.1 * MEMORY_NS
   # The other two kernels' constants are guesses.
   TILE_STEP_NS: max(max(TILE_BLOCK_M, 64) * TILE_BLOCK_N / 45, (TILE_BLOCK_M + TILE_BLOCK_N) * (2 if ALIGNED else 16))
   TILE_JOB_NS: ceil_div(K, 64 * SPLIT_K) * TILE_STEP_NS + TILE_BLOCK_M * TILE_BLOCK_N * OUTPUT_BYTES / 30
@@ -144,9 +153,9 @@ formulas:
   GEMV_BLOCKS: ceil_div(N, GEMV_THREADS // GEMV_LANES if TRANSPOSE_B else 8 * GEMV_LANES)
 
 estimate:
-  - 1300 + SET_UP_NS + (LOOP_NS**4 + MEMORY_NS**4) ** 0.25 + LAST_STORE_NS
-  - 3000 + 2000 * (SPLIT_K > 1) + (TILE_LOOP_NS**4 + MEMORY_NS**4) ** 0.25
-  - 2500 + MEMORY_NS * (0.9 + 0.1 * M) * max(0.9 * device.sm_count / GEMV_BLOCKS, 1)
+  - 2000 + SET_UP_NS + (LOOP_NS**4 + MEMORY_NS**4) ** 0.25 + LAST_STORE_NS + CACHING_NS
+  - 3500 + 2000 * (SPLIT_K > 1) + (TILE_LOOP_NS**4 + MEMORY_NS**4) ** 0.25 + 0.1 * MEMORY_NS
+  - 2500 + MEMORY_NS * (0.9 + 0.1 * M) * max(0.9 * device.sm_count / GEMV_BLOCKS, 1) + CACHING_NS
 
 # Only what a kernel needs in order to be right. What is merely slow is left to the conf files.
 constraints:
