@@ -82,7 +82,7 @@ def translate(expression: Expression, places: Mapping[str, str]) -> str:
 
     def call(function: str, *operands: ast.expr) -> str:
         parts = [visit(operand) for operand in operands]
-        return reduce(lambda left, right: f"{function}({left}, {right})", parts)
+        return reduce(lambda left, right: _called(function, left, right), parts)
 
     def visit(node: ast.expr) -> str:
         match node:
@@ -104,7 +104,7 @@ def translate(expression: Expression, places: Mapping[str, str]) -> str:
             case ast.BoolOp(op=op, values=values):
                 return call(_FUNCTIONS[type(op)], *values)
             case ast.IfExp(test=test, body=body, orelse=orelse):
-                return f"pick({visit(test)}, {visit(body)}, {visit(orelse)})"
+                return _called("pick", visit(test), visit(body), visit(orelse))
             case ast.Call(func=ast.Name(id="abs" | "int" as name), args=[operand]):
                 return f"{name}_({visit(operand)})"
             case ast.Call(func=ast.Name(id=name), args=operands) if name not in ("sqrt", "log2"):
@@ -112,3 +112,9 @@ def translate(expression: Expression, places: Mapping[str, str]) -> str:
         raise InputError(f"{expression.where}: '{ast.unparse(node)}' cannot be evaluated in constexpr C++17")
 
     return visit(expression.tree)
+
+
+def _called(function: str, *operands: str) -> str:
+    """With -Wall, GCC remarks on every line of more than 4,096 characters."""
+    separator = ", " if sum(map(len, operands)) < 400 else ",\n      "
+    return f"{function}({separator.join(operands)})"
