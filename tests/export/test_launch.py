@@ -31,10 +31,12 @@ def torch_on_hopper():
     return torch
 
 
-def build_example():
+def run_example(shapes):
     assert cli("export", "--format=cpp", "-o", "cpp").status == 0
     subprocess.run(["cmake", "-S", ROOT / "examples/cpp", "-Bbuild", f"-DTUNED={Path.cwd()}/cpp"], check=True)
     subprocess.run(["cmake", "--build", "build"], check=True)
+    for shape in shapes:
+        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
 
 
 def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypatch):
@@ -45,9 +47,7 @@ def test_the_matmul_runs_from_cpp_and_python_on_tuned_and_unseen_shapes(monkeypa
     tuner.optimize(conf="space.conf", workloads=["512x512x512", "17x33x65"])
     shapes = [(512, 512, 512), (17, 33, 65), (1000, 1000, 1000), (1, 130, 36)]
 
-    build_example()
-    for shape in shapes:
-        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+    run_example(shapes)
     verified = cli("verify", "cpp", "--max-regression=30%")
     assert verified.status == 0 and "the speed of cuBLAS" in verified.out
 
@@ -85,9 +85,7 @@ def test_the_hopper_and_matrix_vector_kernels_run_from_cpp_and_python(monkeypatc
     tuned = ["512x512x512", "256x256x4096", "1x512x512", "256x256x512,TRANSPOSE_B=true,INPUT=bfloat16"]
     tuner.optimize(conf="space.conf", workloads=tuned)
     shapes = [(512, 512, 512), (3001, 2000, 200), (200, 328, 5000), (1, 1000, 77)]
-    build_example()
-    for shape in shapes:
-        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+    run_example(shapes)
 
     matmul = exported("matmul_tuned", monkeypatch)
     kinds = [matmul.select(90, M=m, N=n, K=k).constants["KERNEL"] for m, n, k in shapes]
@@ -110,9 +108,7 @@ def test_the_hopper_kernels_other_launches_run_from_cpp_and_python(monkeypatch):
     )
     tuner.optimize(conf="space.conf", workloads=["256x256x4096", "255x255x255"])
     shapes = [(200, 328, 5000), (1500, 1600, 8000), (301, 203, 777)]
-    build_example()
-    for shape in shapes:
-        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+    run_example(shapes)
 
     matmul = exported("matmul_tuned", monkeypatch)
     assert [len(matmul.sizes(90, M=m, N=n, K=k)) for m, n, k in shapes] == [2, 2, 1]
@@ -129,9 +125,7 @@ def test_a_launchers_workspace_serves_streams_and_graphs_that_run_at_once(monkey
     Path("space.conf").write_text("kernel hopper\noverlap true\nworkspace_split true\n")
     tuner.optimize(conf="space.conf", workloads=["256x256x4096", "256x256x4096,OUTPUT=float16"])
     shapes = [(200, 328, 5000), (640, 520, 9000), (1500, 1600, 800)]
-    build_example()
-    for shape in shapes:
-        assert float(subprocess.check_output(["build/matmul", *map(str, shape)])) > 0
+    run_example(shapes)
 
     matmul = exported("matmul_tuned", monkeypatch)
     random = partial(torch.randn, device="cuda", dtype=torch.half)

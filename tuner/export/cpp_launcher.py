@@ -15,7 +15,7 @@ def launcher_parts(rules: Rules, names: Mapping[str, str]) -> dict[str, str]:
     has_textures, has_workspaces = bool(slots.textures), bool(slots.workspaces)
     numbers = {cubin: number for number, cubin in enumerate(rules.cubins)}
     steps = range(rules.step_count)
-    passed = [a for a in slots.arguments if a in slots.callers_arrays or a.is_callers]
+    passed = [a for a in slots.arguments if (not a.value or a.is_callers) and a.name not in slots.workspaces]
     variables = [
         braces(entry, v.member, numbers[v.cubin], literal(v.symbol), v.nbytes)
         for entry, choice in enumerate(rules.choices)
