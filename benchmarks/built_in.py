@@ -23,7 +23,7 @@ from benchmarks.record import write_recording
 from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.peaks import DATASHEETS
 from tuner.records.values import show_all
 from tuner.run.options import Options

@@ -13,8 +13,8 @@ from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.build.pool import available_cores
 from tuner.measure.machine import Machine
-from tuner.problem.problem import Problem
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.values import Configuration, Value
 from tuner.run.options import Options
 

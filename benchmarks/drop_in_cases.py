@@ -194,7 +194,7 @@ class Program:
         return seconds
 
     def outcomes(self) -> dict[str, Any]:
-        from tuner.frameworks.outcomes import OUTCOMES, table
+        from tuner.triton_autotune.outcomes import OUTCOMES, table
 
         measurements = [measurement for outcome in OUTCOMES for measurement in outcome.measurements]
         builds_s = [[(m.compile_ms or 0) / 1e3 for m in outcome.measurements] for outcome in OUTCOMES]

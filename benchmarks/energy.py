@@ -16,8 +16,8 @@ from tuner.checking.data import Data
 from tuner.measure.energy_rounds import confirm_by_energy
 from tuner.measure.live import LiveDevice
 from tuner.measure.machine import Machine
-from tuner.problem.problem import Problem
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.workloads import resolve_workloads
 from tuner.run.options import Options
 
 SHAPE = "2048x2048x2048"

@@ -23,7 +23,7 @@ from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
 from tuner.measure.timing import batch_for
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.run.options import Options
 from tuner.run.results import StudyResult
 from tuner.system import shipped

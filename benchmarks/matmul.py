@@ -20,7 +20,7 @@ from benchmarks.ring import Ring, fastest, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
 from tuner.problem.functions import NamedFunction
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.measurement import Failure
 from tuner.run.options import Options
 

@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from tuner.backends.gpu.calls import BoundLaunch, describe_gpu, ok, word
 from tuner.backends.registry import BACKENDS, load_kernel
 from tuner.build.worker import Compiler
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.steps import Launch, Scalar
 
 WARMUP, ITERS = 5, 20

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import tuner
 from tuner.backends.registry import load_kernel
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.measurement import Measurement
 from tuner.records.values import names_in
 from tuner.replay.device import RECORDING_FORMAT

@@ -12,7 +12,7 @@ from tuner.measure.device_pool import DevicePool
 from tuner.measure.timing import Policy
 from tuner.measure.worker import Baseline, Rules
 from tuner.problem.functions import NamedFunction
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.candidate import Candidate
 from tuner.records.values import Configuration, Value
 

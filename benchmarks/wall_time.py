@@ -10,7 +10,7 @@ from benchmarks.common import fresh_run, save
 from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.run.options import Options
 
 SAMPLERS, SECONDS = ("random", "tpe", "gp"), 6

@@ -14,8 +14,8 @@ from inline_ptx import EMULATED, without_asm
 from support import ROOT
 
 from tuner.backends.registry import load_kernel
-from tuner.problem.problem import Problem
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.hardware import typical_hardware
 from tuner.records.steps import Scalar, TensorMap
 

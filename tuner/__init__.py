@@ -1,13 +1,9 @@
 """Finds the fastest correct configuration of a CUDA, CUDA Tile or host kernel. See `optimize`."""
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tuner.system.moved import MovedModules
-
 if TYPE_CHECKING:
-    from tuner.frameworks.api import autotune, install
     from tuner.records.measurement import Measurement
     from tuner.records.winner import Winner
     from tuner.run.api import optimize
@@ -16,6 +12,7 @@ if TYPE_CHECKING:
     from tuner.run.results import Result, StudyResult
     from tuner.search.sampler import GPSampler
     from tuner.system.errors import InputError, MachineError, TunerError
+    from tuner.triton_autotune.api import autotune, install
 
 __version__ = "0.1.0"
 __all__ = [
@@ -46,11 +43,10 @@ _MODULES = {
     "StudyResult": "run.results",
     "TunerError": "system.errors",
     "Winner": "records.winner",
-    "autotune": "frameworks.api",
-    "install": "frameworks.api",
+    "autotune": "triton_autotune.api",
+    "install": "triton_autotune.api",
     "optimize": "run.api",
 }
-sys.meta_path.append(MovedModules())
 
 if not TYPE_CHECKING:
 

@@ -9,7 +9,7 @@ import tuner
 from tuner.backends.host.runtime import was_busy
 from tuner.backends.registry import load_kernel
 from tuner.checking.doubts import beyond_the_card
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.hardware import typical_hardware
 
 

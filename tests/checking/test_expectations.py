@@ -10,7 +10,7 @@ from tuner.checking.comparison import errors_of, is_right
 from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.checking.given import Given
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 
 
 def judge(reference, **arrays):

@@ -13,7 +13,7 @@ from tuner.checking.comparison import errors_of, is_right
 from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.checking.rows import likely_shape
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 
 BFLOAT = """
 #ifndef __CUDACC__

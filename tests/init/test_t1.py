@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import cli
 
-from tuner.backends.cxx.t1.convert import converted_spec
-from tuner.backends.cxx.t1.expressions import ValueLists
+from tuner.init.t1.convert import converted_spec
+from tuner.init.t1.expressions import ValueLists
 from tuner.system.errors import InputError
 
 SOURCE = """

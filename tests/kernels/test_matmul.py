@@ -9,7 +9,7 @@ from emulation import on_the_cpu
 from support import cli
 
 from tuner.backends.registry import load_kernel, problems_without_device
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.workloads import resolve_workloads
 from tuner.run.options import Options
 from tuner.run.session import open_devices
 from tuner.search.estimate import Estimate

@@ -12,7 +12,7 @@ from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.checking.given import Given
 from tuner.problem.expressions import Expression
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.dtypes import DTYPES
 
 

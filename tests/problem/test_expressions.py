@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tuner import InputError
-from tuner.problem.approximation import as_floats
 from tuner.problem.expressions import FUNCTIONS, Expression
+from tuner.problem.expressions.approximation import as_floats
 
 OPERATORS = ["+", "-", "*", "//", "%", "<", "==", ">=", "and", "or", "&"]
 expressions = st.recursive(

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from support import cli, write_kernel
 
-from tuner.problem import space as space_module
 from tuner.problem.expressions import Expression
-from tuner.problem.quantities import Quantity
+from tuner.problem.expressions.quantities import Quantity
 from tuner.problem.space import Axis, Space
+from tuner.problem.space import legal_set as space_module
 
 
 def space_of(domains, *constraints):

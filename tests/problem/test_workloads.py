@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tuner import InputError
 from tuner.backends.registry import load_kernel
-from tuner.problem.workloads import resolve_workloads
+from tuner.problem.spec.workloads import resolve_workloads
 
 MATMUL = load_kernel("matmul")
 CLEAN = "M,N,K,weight\n128,256,512,1\n1,4096,64,2.5\n"

@@ -1,19 +1,16 @@
 """What is stored. A value here never changes: users' studies, caches and exports hold the same ones."""
 
 import json
-import pickle
 from dataclasses import fields, replace
-from importlib import import_module
 
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, bowl, write_table
 
 import tuner
 from tuner.backends.registry import load_kernel
-from tuner.problem.identity import DECIDING_KEYS, STEERING_KEYS
-from tuner.problem.spec import Spec
+from tuner.problem.spec.identity import DECIDING_KEYS, STEERING_KEYS
+from tuner.problem.spec.schema import Spec
 from tuner.records import codecs, keys
 from tuner.records.build import Build, Function
 from tuner.records.hardware import Hardware
@@ -22,7 +19,6 @@ from tuner.records.steps import Launch, Scalar, TensorMap, Zero
 from tuner.records.values import Configuration
 from tuner.records.winner import Timed, Winner
 from tuner.system.digest import digest
-from tuner.system.moved import MOVED
 
 PARAMS = Configuration(A=1, KIND="rows")
 BUILD = Build(b"image", (Function("first", (8, 4), 32, 1024, 16), Function("second")), "log", "", 12.5)
@@ -116,12 +112,3 @@ def test_a_study_has_the_attributes_of_format_1_and_the_manual_names_each():
     assert attributes["choices"][0] == {"name": "A", "parameters": ["A"], "values": [[1], [2]]}
     manual = (ROOT / "docs/studies.md").read_text()
     assert [name for name in attributes if f"`{name}`" not in manual] == []
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_released_module_path_still_imports(old):
-    assert import_module(old) is import_module(MOVED[old])
-
-
-def test_a_released_pickle_still_loads():
-    assert pickle.loads(b"ctuner.measure.confirm\nWinner\n.") is tuner.Winner

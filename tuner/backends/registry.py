@@ -5,10 +5,10 @@ from importlib import import_module
 from pathlib import Path
 
 from tuner.backends.base import Backend
-from tuner.problem.kernel import Kernel
-from tuner.problem.lookup import DEFAULT_KERNEL, KernelSource, find_spec
-from tuner.problem.problem import Problem
-from tuner.problem.workloads import WorkloadSource, resolve_workloads
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, find_spec
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
 from tuner.records.hardware import typical_hardware
 
 LANGUAGES = {

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from tuner.backends.base import AUTO, COMPILERS
 from tuner.backends.registry import BACKENDS, backend_of
 from tuner.build.pool import BuildPool
-from tuner.problem.kernel import Kernel
-from tuner.problem.macros import fill_flags, sample_values
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.macros import fill_flags, sample_values
 from tuner.records.build import Program, Toolchain, machines_fault
 from tuner.records.values import macro_text
 from tuner.system.digest import digest

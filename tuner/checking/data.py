@@ -15,9 +15,9 @@ from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Given
 from tuner.checking.own_check import OwnCheck
 from tuner.checking.patterns import VALUES_AT_ONCE
-from tuner.problem.arguments import Array
 from tuner.problem.functions import users_code
-from tuner.problem.problem import Problem
+from tuner.problem.spec.arguments import Array
+from tuner.problem.spec.problem import Problem
 from tuner.records.dtypes import is_exact
 from tuner.system.digest import digest
 from tuner.system.errors import InputError, MachineError, did_you_mean

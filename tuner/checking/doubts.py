@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from tuner.checking.datasets import is_constant
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.buffers import Dataset
 from tuner.records.hardware import Hardware
 from tuner.records.measurement import Measurement

@@ -11,7 +11,7 @@ from tuner.checking.calling import asked_for, call_by_name, read_only
 from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Check
 from tuner.problem.functions import users_code
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.buffers import Dataset
 from tuner.records.measurement import Failure
 from tuner.records.values import Configuration

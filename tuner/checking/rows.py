@@ -6,8 +6,8 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from tuner.problem.arguments import Array
-from tuner.problem.problem import Problem
+from tuner.problem.spec.arguments import Array
+from tuner.problem.spec.problem import Problem
 
 _MOST_NUMBERS = 24
 

@@ -24,10 +24,10 @@ def command(
     ] = None,
 ) -> None:
     """Write a commented starting spec for a kernel, or from a T1 file of Kernel Tuner or KTT."""
-    from tuner.backends.cxx.starter.write import starting_spec
-    from tuner.backends.cxx.t1.convert import converted_spec
     from tuner.backends.registry import problems_without_device
-    from tuner.problem.lookup import PYTHON_NEEDS_A_SPEC
+    from tuner.init.starter.write import starting_spec
+    from tuner.init.t1.convert import converted_spec
+    from tuner.problem.spec.lookup import PYTHON_NEEDS_A_SPEC
 
     if source.suffix == ".py":
         raise InputError(f"{source}: `init` reads only C++; {PYTHON_NEEDS_A_SPEC}")

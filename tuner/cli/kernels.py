@@ -5,7 +5,7 @@ from tuner.cli.console import print_json, print_table
 def command(json: flags.Json = False) -> None:
     """List the built-in kernels. Needs no GPU."""
     from tuner.backends.registry import load_kernel
-    from tuner.problem.workloads import resolve_workloads
+    from tuner.problem.spec.workloads import resolve_workloads
     from tuner.system import shipped
 
     kernels = []

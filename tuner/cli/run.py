@@ -30,9 +30,9 @@ def command(
     from tuner.checking.data import Data
     from tuner.measure.live import LiveDevice
     from tuner.measure.machine import Machine
-    from tuner.problem.lookup import DEFAULT_KERNEL
-    from tuner.problem.problem import Problem
-    from tuner.problem.workloads import resolve_workloads
+    from tuner.problem.spec.lookup import DEFAULT_KERNEL
+    from tuner.problem.spec.problem import Problem
+    from tuner.problem.spec.workloads import resolve_workloads
     from tuner.records.values import show_all, value_like
     from tuner.run.options import Options
 

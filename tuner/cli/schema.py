@@ -4,7 +4,7 @@ from tuner.cli.console import print_json
 def command() -> None:
     """Print the JSON Schema of a kernel's spec, for editors."""
     from tuner.backends.registry import LANGUAGES
-    from tuner.problem.spec import Spec
+    from tuner.problem.spec.schema import Spec
 
     schema = Spec.model_json_schema()
     for section in schema["$defs"].values():

@@ -23,11 +23,11 @@ def command(
     jobs: flags.Jobs = None,
 ) -> None:
     """Run a Python program, and tune every triton.autotune in it and in its libraries."""
-    from tuner.frameworks.settings import publish
+    from tuner.triton_autotune.settings import publish
 
     if not (module or Path(program).exists()):
         raise InputError(f"{program}: no such file; for a module, write `tuner script -m {program}`")
     publish(storage, stored_only or None, jobs)
     words = [*["-m"] * module, program, *(arguments or [])]
     # A new interpreter, so that the program finds the signals and modules that Python itself would give it.
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "tuner.frameworks.script", *words])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "tuner.triton_autotune.script", *words])

@@ -10,7 +10,7 @@ from tuner.system.errors import MachineError
 if TYPE_CHECKING:
     from tuner.measure.device_pool import DevicePool
     from tuner.measure.options import MeasureOptions
-    from tuner.problem.kernel import Kernel
+    from tuner.problem.spec.kernel import Kernel
 
 TESTED_RAY = "2.61"
 """connection.py patches what Ray has no setting for, so other versions are refused. pyproject.toml agrees."""

@@ -22,7 +22,7 @@ from tuner.measure import measurer
 from tuner.measure.device_pool import DevicePool, pools_by_model, target_of
 from tuner.measure.measurer import Processor
 from tuner.measure.options import MeasureOptions
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.build import Toolchain
 from tuner.system.errors import MachineError
 

@@ -14,7 +14,7 @@ from tuner.build.pool import BuildPool
 from tuner.cluster import node
 from tuner.cluster.bundle import Bundle
 from tuner.measure.measurer import MeasurerLost
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.build import Build, Program, Toolchain
 from tuner.system.errors import InputError, MachineError
 

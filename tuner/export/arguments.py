@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tuner.problem.calls import CompiledStep
 from tuner.problem.expressions import Expression
-from tuner.problem.layout import layout_of
-from tuner.problem.members import Member
-from tuner.problem.problem import Problem
-from tuner.problem.steps import StepTemplate
+from tuner.problem.spec.calls import CompiledStep
+from tuner.problem.spec.layout import layout_of
+from tuner.problem.spec.members import Member
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.steps import StepTemplate
 from tuner.records.dtypes import ELEMENT_TYPES, VECTORS
 from tuner.system.errors import InputError
 

@@ -12,7 +12,7 @@ from tuner.export.cpp_launcher import launcher_parts
 from tuner.export.cpp_syntax import braces, identifiers, literal, scalar_type, template, translate, type_of
 from tuner.export.rules import SHARED_LIMITS, Rules, Terms
 from tuner.problem.expressions import Expression
-from tuner.problem.steps import MapTemplate
+from tuner.problem.spec.steps import MapTemplate
 from tuner.records import hardware
 from tuner.records.dtypes import DTYPES
 from tuner.records.values import Value

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from tuner.backends.registry import load_kernel
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.system import shipped
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from tuner.export.table import Entry, mean_loss
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
 from tuner.records.values import Value
 from tuner.run.latest import identity_of

@@ -12,7 +12,7 @@ from tuner.export.arguments import Argument
 from tuner.export.rules import SHARED_LIMITS, Choice, Rules, Terms
 from tuner.export.torch_op import torch_module
 from tuner.problem.expressions import Expression
-from tuner.problem.steps import StepTemplate
+from tuner.problem.spec.steps import StepTemplate
 from tuner.records.dtypes import DTYPES
 from tuner.system import dlpack
 

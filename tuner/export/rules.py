@@ -12,12 +12,12 @@ from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
 from tuner.export.arguments import Slots
 from tuner.export.table import Entry
-from tuner.problem.calls import CompiledStep
 from tuner.problem.expressions import Expression
-from tuner.problem.kernel import Kernel
-from tuner.problem.problem import Problem
-from tuner.problem.scope import applies
-from tuner.problem.steps import StepTemplate
+from tuner.problem.spec.calls import CompiledStep
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.scope import applies
+from tuner.problem.spec.steps import StepTemplate
 from tuner.records.build import Build
 from tuner.records.codecs import hardware_from_json
 from tuner.records.hardware import typical_hardware

@@ -17,9 +17,9 @@ from tuner.measure.live import LiveDevice
 from tuner.measure.machine import Machine
 from tuner.measure.stand_in import NoReference
 from tuner.measure.timing import Policy, l2_of
-from tuner.problem.kernel import Kernel
-from tuner.problem.problem import Problem
-from tuner.problem.workloads import WorkloadSource, resolve_workloads
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
 from tuner.records.values import Configuration, show_all
 from tuner.run.options import Options
 from tuner.system import shipped

@@ -14,7 +14,7 @@ from tuner.export.earlier import as_measured
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
 from tuner.export.table import Entry, entries_of, studies_to_export
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.values import names_in
 from tuner.replay.table import cell_text, column_name
 from tuner.run.results import StudyResult

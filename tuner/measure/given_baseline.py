@@ -19,7 +19,7 @@ from typing import Any
 from tuner.backends.runtime import Launcher
 from tuner.checking.foreign import Library, first_that_works, libraries_for, to_numpy
 from tuner.problem.functions import NamedFunction, users_code
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.buffers import Buffer
 from tuner.system.digest import digest
 from tuner.system.errors import InputError

@@ -26,7 +26,7 @@ from tuner.measure.stand_in import find_stand_in
 from tuner.measure.timing import program_timing
 from tuner.measure.worker import Baseline, Rules
 from tuner.measure.workload_buffers import WorkloadBuffers
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.problem.subject import Subject
 from tuner.records.buffers import Buffer, Dataset
 from tuner.records.build import Build, warn_of_ignored

@@ -16,7 +16,7 @@ from tuner.measure import measurer
 from tuner.measure.device_pool import DevicePool, pools_by_model
 from tuner.measure.measurer import Processor, ask_driver
 from tuner.measure.options import DeviceChoice, MeasureOptions
-from tuner.problem.kernel import Kernel
+from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
 from tuner.system.background import in_background
 from tuner.system.errors import InputError

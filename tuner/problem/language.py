@@ -12,7 +12,7 @@ from tuner.records.calls import Call
 from tuner.system.digest import digest
 
 if TYPE_CHECKING:  # Workers are spared pydantic, which would double their start.
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER
-from tuner.problem.kernel import Kernel
-from tuner.problem.problem import Problem
 from tuner.problem.space import MAX_VALUES, Axis, Space
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.problem import Problem
 from tuner.problem.subject import TABLE_KERNEL, Subject
 from tuner.records.build import Build
 from tuner.records.codecs import hardware_from_json

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tuner.problem.sheet import Sheet, column_key, read_sheet, with_decimal_points
+from tuner.problem.spec.sheet import Sheet, column_key, read_sheet, with_decimal_points
 from tuner.records.measurement import STATUSES, Measurement, Status
 from tuner.records.values import ABSENT, Configuration, Value, parse_value, show
 from tuner.replay.energy import joules_in, with_joules

@@ -10,8 +10,8 @@ from tuner.backends.registry import load_kernel
 from tuner.checking.given import Check, Reference
 from tuner.measure.given_baseline import given_baseline
 from tuner.measure.options import DeviceChoice
-from tuner.problem.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
-from tuner.problem.workloads import Weighted, WorkloadSource, resolve_workloads
+from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
+from tuner.problem.spec.workloads import Weighted, WorkloadSource, resolve_workloads
 from tuner.run.arguments import given_of
 from tuner.run.job import Progress
 from tuner.run.options import DEFAULT_STORAGE, Options

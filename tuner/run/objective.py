@@ -11,8 +11,8 @@ import optuna
 from tuner.backends.registry import load_kernel
 from tuner.checking.given import Check, Reference
 from tuner.measure.machine import gpu_index, uses_gpu
-from tuner.problem.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
-from tuner.problem.workloads import WorkloadSource, resolve_workloads
+from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
+from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, Value, show_all
 from tuner.run.api import PathLike

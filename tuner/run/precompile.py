@@ -14,7 +14,7 @@ from tuner.build.cache import Cache
 from tuner.build.choice import choose_compiler, first_toolchain
 from tuner.build.pool import BuildPool
 from tuner.measure.machine import uses_gpu
-from tuner.problem.problem import Problem
+from tuner.problem.spec.problem import Problem
 from tuner.records.build import Build, warn_of_ignored
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration

@@ -12,8 +12,8 @@ from tuner.cluster import ray_pools
 from tuner.measure.live import LiveDevice
 from tuner.measure.machine import local_pools
 from tuner.measure.timing import Policy
-from tuner.problem.kernel import Kernel
-from tuner.problem.problem import Problem
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.problem import Problem
 from tuner.records.hardware import typical_hardware
 from tuner.records.values import Workload, show_all
 from tuner.replay.device import replay_kernel, replay_recordings, replay_table

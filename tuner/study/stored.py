@@ -10,8 +10,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from tuner.problem.expressions import Expression
-from tuner.problem.scope import Skip
 from tuner.problem.space import Axis, Space
+from tuner.problem.spec.scope import Skip
 from tuner.records.codecs import measurement_from_json, measurement_to_json, winner_from_json
 from tuner.records.measurement import Measurement
 from tuner.records.values import Value

@@ -10,14 +10,14 @@ from tuner.backends.command.files import CommandFiles, read_files
 from tuner.backends.command.image import build_folder, pack
 from tuner.backends.command.runtime import CommandRuntime
 from tuner.backends.host.runtime import this_cpu
-from tuner.problem.command import ProgramLanguage, Spellings
+from tuner.problem.spec.command import ProgramLanguage, Spellings
 from tuner.records.build import Build, CompileFailure, Program, Toolchain
 from tuner.records.hardware import Hardware
 from tuner.system.errors import InputError, MachineError
 from tuner.system.process import describe_exit
 
 if TYPE_CHECKING:
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 
 class WholeProgram(Backend, ProgramLanguage):

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 
 from tuner.backends.cxx.source import read_source
-from tuner.problem.command import ANY_NUMBER, ProgramFiles, Spellings
+from tuner.problem.spec.command import ANY_NUMBER, ProgramFiles, Spellings
 from tuner.records.command import BUILD_DIR
 from tuner.system.errors import InputError
 

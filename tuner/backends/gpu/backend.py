@@ -10,7 +10,7 @@ from tuner.records.hardware import Hardware
 from tuner.system.digest import digest
 
 if TYPE_CHECKING:
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 
 class GpuBackend(Backend):

@@ -14,7 +14,7 @@ from tuner.records.build import Build, Function, Program, Toolchain
 from tuner.records.hardware import Hardware
 
 if TYPE_CHECKING:
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 # Exports the kernel under a fixed name, with a letter and a size for each of its parameters.
 _EXPORTS = """

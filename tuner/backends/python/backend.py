@@ -18,7 +18,7 @@ from tuner.records.values import Value
 from tuner.system.errors import InputError
 
 if TYPE_CHECKING:
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 
 class PythonBackend(GpuBackend):

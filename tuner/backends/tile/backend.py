@@ -12,7 +12,7 @@ from tuner.problem.language import Language
 from tuner.records.build import Build, Program, Toolchain
 
 if TYPE_CHECKING:
-    from tuner.problem.spec import LaunchSection
+    from tuner.problem.spec.schema import LaunchSection
 
 
 class Tile(Cuda):

@@ -1,0 +1,168 @@
+"""A T1 file's arguments: their types, sizes, roles and data."""
+
+import ast
+import io
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tuner.init.draft import Draft
+from tuner.init.survey.formulas import Formula, constant, product, value_of, written
+from tuner.init.survey.outline import Declaration
+from tuner.init.t1.format import Argument
+from tuner.init.t1.space import Space
+from tuner.problem.expressions import Expression
+from tuner.records.dtypes import DTYPES
+from tuner.system.errors import InputError, did_you_mean
+from tuner.system.files import read_bytes
+
+MAX_ELEMENTS = 1 << 24
+"""Of data that is saved beside the spec."""
+_TYPES = {name: (name, 1) for name in DTYPES} | {"int": ("int32", 1), "uint": ("uint32", 1)}
+_TYPES |= {
+    f"{stem}{lanes if lanes > 1 else ''}": (dtype, lanes)
+    for stem, dtype in {"half": "float16", "float": "float32", "double": "float64"}.items()
+    for lanes in (1, 2, 3, 4, 8, 16)
+}
+"""The dtype and how many of it make an element: T1's `float16` is a vector of 16 floats."""
+Keys = dict[str, Any]
+
+
+class Arguments:
+    def __init__(self, space: Space, draft: Draft, folder: Path, stem: str) -> None:
+        """Data files are looked for in `folder`, and those that are written start with `stem`."""
+        self._space, self._draft, self._folder, self._stem = space, draft, folder, stem
+        self.shared_bytes: list[Formula] = []
+
+    def write(self, given: list[Argument], kernel: Declaration | None) -> None:
+        passed = [argument for argument in given if argument.memory_type in ("scalar", "vector")]
+        declared = (kernel and kernel.parameters) or []
+        # Kernel Tuner passes a constant array whether or not the kernel takes it.
+        if len(others := [argument for argument in passed if argument.mem_type != "constant"]) == len(
+            declared
+        ):
+            passed = others
+        code = " ".join(kernel.words) if kernel and len(passed) == len(declared) else ""
+        own_names = {
+            id(argument): parameter.name for argument, parameter in zip(passed, declared, strict=False)
+        }
+        sections: dict[str, list[Keys]] = {"arguments": [], "symbols": []}
+        for number, argument in enumerate(given, 1):
+            name = argument.name or own_names.get(id(argument)) or f"argument_{number}"
+            is_passed = any(argument is other for other in passed)
+            is_symbol = argument.memory_type == "symbol" or argument.mem_type == "constant"
+            dtype, lanes = self._type(name, argument)
+            keys: Keys = {"name": name, "dtype": dtype}
+            if argument.memory_type == "local":
+                size = self._size(name, argument)
+                self.shared_bytes.append(product(size, constant(lanes * DTYPES[dtype].itemsize)))
+                continue
+            if argument.memory_type == "scalar" or (is_symbol and argument.size is None):
+                keys["value"] = self._value(name, argument, lanes)
+            else:
+                size = self._space.largest(self._size(name, argument))
+                self._note_problem_parameters(str(argument.size))
+                keys["shape"] = [written(size), *[lanes] * (lanes > 1)]
+                shape = (value_of(size, self._space.workload) or 0, *keys["shape"][1:])
+                is_stored = re.search(rf"\b{own_names.get(id(argument))} \[[^;\]]*\] [-+*/|&^]?= ", code)
+                keys["role"] = "input" if is_symbol else self._role(name, argument, bool(is_stored))
+                keys |= self._data(name, argument, shape, DTYPES[dtype], is_twice=is_passed and is_symbol)
+                if keys["role"] == "output":
+                    keys.setdefault("init", "random")
+            if is_symbol:
+                sections["symbols"].append(keys)
+            if is_passed:
+                sections["arguments"].append(keys | {"name": f"{name}_argument"} if is_symbol else keys)
+        for section, items in sections.items():
+            if items:
+                self._draft.lines.append("")
+                self._draft.section(section)
+            for keys in items:
+                self._draft.add(None, keys, depth=1)
+
+    def _note_problem_parameters(self, size: str) -> None:
+        for name, values in self._space.parameters.items():
+            if len(values) > 1 and re.search(rf"\b{name}\b", size):
+                self._draft.note(f"{name} is in a Size; if it changes the results, keep one of its values")
+
+    def _type(self, name: str, argument: Argument) -> tuple[str, int]:
+        if argument.type == "custom":
+            self._draft.note(f"{name} has a custom type, and is given as bytes; `fields` describes a struct")
+            return "uint8", argument.type_size
+        if argument.type not in _TYPES:
+            raise InputError(
+                f"{name} has the unknown Type '{argument.type}'{did_you_mean(argument.type, _TYPES)}"
+            )
+        return _TYPES[argument.type]
+
+    def _size(self, name: str, argument: Argument) -> Formula:
+        if argument.size is None:
+            raise InputError(f"{name} is an array, and has no Size")
+        return self._space.size(argument.size, f"the Size of {name}")
+
+    def _value(self, name: str, argument: Argument, lanes: int) -> Any:
+        if not argument.fill_value:
+            self._draft.note(f"{name} has no FillValue, and is 0")
+        if argument.fill_type != "constant":
+            self._draft.note(f"{name} is its FillValue, since a scalar has no other FillType")
+        values = [
+            written(self._space.formula(v, f"the FillValue of {name}")) for v in argument.fill_value or [0]
+        ]
+        return values[0] if lanes == 1 else (values * lanes)[:lanes]
+
+    def _role(self, name: str, argument: Argument, is_stored: bool) -> str:
+        if argument.access_type == "readonly" and is_stored:
+            self._draft.note(
+                f"{name} is checked as a result: it is called ReadOnly, but the kernel writes to it"
+            )
+        if argument.access_type == "readonly" and not (is_stored or argument.output):
+            return "input"
+        return "output" if argument.access_type == "writeonly" else "inout"
+
+    def _data(
+        self, name: str, argument: Argument, shape: tuple[int, ...], dtype: Any, *, is_twice: bool
+    ) -> Keys:
+        """An array that `is_twice` in the spec, as a symbol and an argument, has the same data in both."""
+        fill = argument.fill_value[0] if argument.fill_value else 0
+        value = value_of(self._space.formula(fill, f"the FillValue of {name}"), self._space.workload)
+        if not isinstance(value, int | float):
+            raise InputError(f"the FillValue of {name} is no number")
+        if argument.fill_type == "constant" and value in (0, 1):
+            return {"init": "ones" if value else "zeros"}
+        if argument.fill_type == "random" and not is_twice:
+            return {"range": [0, value if dtype.kind == "f" else math.ceil(value)]} if value > 0 else {}
+        try:
+            data = self._made(argument, math.prod(shape), dtype, value)
+        except InputError as error:
+            self._draft.note(f"{name} gets random data: {error}")
+            return {}
+        np.save(saved := io.BytesIO(), data.reshape(shape))
+        self._draft.files[file := f"{self._stem}_{name}.npy"] = saved.getvalue()
+        return {"init": file}
+
+    def _made(self, argument: Argument, count: int, dtype: Any, value: float) -> np.ndarray:
+        if not 0 < count <= MAX_ELEMENTS:
+            raise InputError(f"only 1 to {MAX_ELEMENTS:,} elements are saved; `init` may name a function")
+        data: Any
+        if argument.fill_type == "constant":
+            data = value
+        elif argument.fill_type == "random":
+            data = np.random.default_rng(0).random(count) * (value or 1)
+        elif argument.fill_type == "generator":
+            text = ast.unparse(self._space.formula(argument.data_source, "its Generator", "i"))
+            values = {**self._space.workload, "i": np.arange(count, dtype=object)}
+            data = Expression(text, "its Generator", values)(values)
+        elif argument.fill_type == "binaryraw":
+            raw = read_bytes(self._folder / argument.data_source, limit_mib=256)
+            if len(raw) < count * dtype.itemsize:
+                raise InputError(f"{argument.data_source} has fewer than {count:,} elements")
+            data = np.frombuffer(raw, dtype, count)
+        else:
+            raise InputError(f"the FillType {argument.fill_type} is not carried over")
+        with suppress(TypeError, ValueError, OverflowError):
+            return np.full(count, np.array(data, dtype))
+        raise InputError(f"its values do not fit {dtype}")

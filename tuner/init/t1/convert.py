@@ -1,0 +1,138 @@
+"""Puts the spec of a T1 file together."""
+
+import ast
+import os
+import re
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path
+
+from tuner.backends.cxx.source import CxxSource, read_source
+from tuner.init.draft import Draft
+from tuner.init.survey.formulas import Formula, call, product, tidy, value_of, written
+from tuner.init.survey.outline import Declaration, Outline
+from tuner.init.survey.tokens import words_of
+from tuner.init.t1.arguments import Arguments
+from tuner.init.t1.format import KernelSpecification, Problem, read_problem
+from tuner.init.t1.space import Space
+from tuner.system.errors import InputError
+
+_INSTEAD = {
+    "Search": "--sampler chooses the search",
+    "Budget": "--trials and --time set one",
+    "Device": "--device chooses the GPU",
+    "SimulationInput": "--replay searches recorded results",
+    "ReferenceArguments": "`reference` names a function that computes the right results",
+}
+
+
+def converted_spec(
+    path: Path, name: str | None, output: Path, include: Sequence[Path] = (), flags: Sequence[str] = ()
+) -> Draft:
+    """For a spec that will be saved as `output`."""
+    problem = read_problem(path)
+    try:
+        return _draft(problem, path, name, output, include, flags)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _draft(
+    problem: Problem,
+    path: Path,
+    name: str | None,
+    output: Path,
+    include: Sequence[Path],
+    flags: Sequence[str],
+) -> Draft:
+    draft, kernel, folder = Draft(), problem.kernel_specification, output.parent.resolve()
+    if kernel.language.upper() != "CUDA":
+        raise InputError(f"the Language is {kernel.language}, and only CUDA is carried over")
+    space, name = Space(problem, draft), name or kernel.kernel_name
+    flags = [flag for option in kernel.compiler_options for flag in re.split(r"\s+(?=-)", option) if flag] + [
+        *flags
+    ]
+    source = read_source(_kernel_file(path, kernel.kernel_file), include, flags)
+
+    draft.start(path.name)
+    draft.section("kernel")
+    draft.add("source", Path(os.path.relpath(source.path, folder)).as_posix(), depth=1)
+    draft.add("name", name, depth=1)
+    draft.add("language", "cuda", depth=1)
+    if include:
+        draft.add("include", [Path(os.path.relpath(item, folder)).as_posix() for item in include], depth=1)
+    if flags:
+        draft.add("flags", flags, depth=1)
+    space.write()
+    _defines(kernel, space, source, draft)
+    arguments = Arguments(space, draft, path.parent, output.stem)
+    arguments.write(kernel.arguments, _declaration(source, name))
+    _launch(kernel, space, arguments.shared_bytes, draft)
+    draft.end(name)
+
+    unread = list(dict.fromkeys(problem.unread()))
+    for key in (key for key in unread if key in _INSTEAD):
+        draft.note(f"{key} is not carried over: {_INSTEAD[key]}")
+    if others := [key for key in unread if key not in _INSTEAD] + ["BenchmarkConfig"] * bool(
+        problem.benchmark_config
+    ):
+        draft.note(f"not carried over: {', '.join(others)}")
+    return draft
+
+
+def _kernel_file(path: Path, name: str) -> Path:
+    """Kernel Tuner also looks in the current folder, and in the one above the T1 file."""
+    for folder in (path.parent, Path(), path.resolve().parent.parent):
+        if os.path.isfile(folder / name):  # noqa: PTH113 (Path's own raises on a name that is too long)
+            return (folder / name).resolve()
+    raise InputError(f"the KernelFile {name} is not in {path.resolve().parent}")
+
+
+def _declaration(source: CxxSource, name: str) -> Declaration | None:
+    code = re.sub(r"(?m)^\s*#(?:.*\\\n)*.*|__launch_bounds__\s*\([^{]*?\)(?=\s*\w)", "", source.code)
+    words, bare = words_of(code), name.partition("<")[0].rpartition(":")[2]
+    return next((d for d in Outline(words, [("", 0)] * len(words)).by_name.get(bare, []) if d.body), None)
+
+
+def _defines(kernel: KernelSpecification, space: Space, source: CxxSource, draft: Draft) -> None:
+    """Kernel Tuner gives every kernel these macros."""
+    used = {name for name in source.identifiers - space.parameters.keys() if not source.overrides(name)}
+    defines = {"kernel_tuner": 1} if "kernel_tuner" in used else {}
+    for axis, size in zip("xyz", kernel.local_size.sizes, strict=True):
+        if f"block_size_{axis}" in used and (value := value_of(space.size(size, "LocalSize"))):
+            defines[f"block_size_{axis}"] = value
+        if f"grid_size_{axis}" in used:
+            draft.note(f"Kernel Tuner's macro grid_size_{axis} is not defined; gridDim.{axis} has its value")
+    if defines:
+        draft.add("defines", defines)
+
+
+def _launch(kernel: KernelSpecification, space: Space, shared: list[Formula], draft: Draft) -> None:
+    block = [space.size(size, "LocalSize") for size in kernel.local_size.sizes]
+    grid, doubt = [], ""
+    if space.problem_size:
+        divisors = (kernel.grid_div_x, kernel.grid_div_y, kernel.grid_div_z)
+        for axis, size, given, threads in zip("XYZ", space.problem_size, divisors, block, strict=False):
+            step = (
+                product(*(space.size(divisor, f"GridDiv{axis}") for divisor in given)) if given else threads
+            )
+            grid.append(tidy(call("ceil_div", size, step)))
+        if kernel.global_size and not any(divisors):
+            doubt = "the grid, which follows ProblemSize as in Kernel Tuner, and not GlobalSize as in KTT"
+    elif kernel.global_size:
+        grid = [space.size(size, "GlobalSize") for size in kernel.global_size.sizes]
+        if kernel.global_size_type == "opencl":  # It counts threads, and the others blocks.
+            grid = [tidy(call("ceil_div", size, threads)) for size, threads in zip(grid, block, strict=True)]
+    else:
+        raise InputError("there is neither a GlobalSize nor a ProblemSize")
+    draft.lines.append("")
+    draft.section("launch")
+    for key, sizes in {"grid": grid, "block": block}.items():
+        while len(sizes) > 1 and value_of(sizes[-1]) == 1:
+            sizes.pop()
+        draft.add(key, [written(size) for size in sizes], doubt * (key == "grid"), depth=1)
+    total = reduce(
+        lambda a, b: ast.BinOp(a, ast.Add(), b), shared, space.size(kernel.shared_memory, "SharedMemory")
+    )
+    if written(total):
+        draft.add("shared_bytes", written(total), depth=1)

@@ -1,0 +1,1 @@
+"""Reads a spec with its conf and workloads. `schema` has the keys, and `kernel` reads them in order."""

@@ -1,0 +1,206 @@
+"""A spec's `command`: checked once, then filled in for each configuration."""
+
+import glob
+import logging
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path, PurePosixPath
+
+from tuner.problem.expressions import Expression
+from tuner.problem.language import Language, Source
+from tuner.problem.space import MAX_VALUES, Axis
+from tuner.problem.spec.document import Document
+from tuner.problem.spec.schema import CommandSection, Spec
+from tuner.problem.spec.scope import Scope, applies
+from tuner.problem.spec.variants import Variant
+from tuner.records.build import Program
+from tuner.records.command import BUILD_DIR, Run
+from tuner.records.values import IDENTIFIER, Value, macro_text
+from tuner.system.digest import digest
+from tuner.system.errors import InputError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+# `{{NAME}}` stands for the text `{NAME}`, and `${NAME}` is left to the shell that the user may have called.
+_PLACE = re.compile(rf"\{{(\{{[\w.]+\}})\}}|(?<!\$)\{{({IDENTIFIER}(?:\.{IDENTIFIER})?)\}}")
+_SHELL_WORDS = {"&&", "||", "|", ">", ">>", "<", "2>", "2>&1"}
+_MS_IN = {"time_us": 1e-3, "time_ms": 1.0, "time_s": 1e3}
+_KERNEL_KEYS = (
+    *("kernel", "alternatives", "arguments", "symbols", "tensor_maps", "launch", "defines", "reuse"),
+    *("reference", "check", "tolerance", "baseline"),
+)
+ANY_NUMBER = "\1"
+"""In the spelling of a word, stands for any whole number."""
+
+Spellings = Sequence[Sequence[str]]
+"""For each word of a command, what it may come out as."""
+
+
+@dataclass(frozen=True)
+class ProgramFiles(Source):
+    """The files that a command reads. They may be large, so only their digests are kept."""
+
+    for_build: dict[str, str]
+    for_run: dict[str, str]
+    """Each by its path from the spec's folder, or by its name on the PATH."""
+
+    @property
+    def identifiers(self) -> frozenset[str]:
+        return frozenset()
+
+
+class ProgramLanguage(Language):
+    @abstractmethod
+    def read_files(
+        self, path: Path, build: Spellings, run: Spellings, listed: Sequence[Path]
+    ) -> ProgramFiles:
+        """`path` is the spec's. `listed` are the files that it declares beside those in the words."""
+
+
+def program_name(section: CommandSection) -> str:
+    """`bench` for `[python, bench.py]`, and for `["{build_dir}/bench", 5]`."""
+    words = [word for word in section.run if re.fullmatch(r"[^-\s=][^\s=]*", word)]
+    named = [word for word in words if re.search(r"/|\.[A-Za-z]\w*$", word)]
+    stem = PurePosixPath(_PLACE.sub("", next(iter(named), section.run[0]))).stem
+    return re.sub(r"\W+", "_", stem).strip("_") or "program"
+
+
+def program_variant(spec: Spec, document: Document, languages: Mapping[str, Language]) -> Variant:
+    """It has no files yet, since their names may hold parameters."""
+    for key in _KERNEL_KEYS:
+        if key in spec.model_fields_set:
+            raise document.error(f"a spec with 'command' has no '{key}': the program does that itself", key)
+    language = languages[spec.kernel.language]
+    assert isinstance(language, ProgramLanguage)
+    source = language.read_files(document.folder / Path(document.label).name, [], [], [])
+    return Variant(spec.kernel, [], None, (), language, source)
+
+
+def placeholders(section: CommandSection) -> set[str]:
+    words = (*section.build, *section.run)
+    return {name for word in words for _, name in _PLACE.findall(word)} - {"", "build_dir"}
+
+
+class Command:
+    """`known` are the names that its words may use."""
+
+    def __init__(
+        self, spec: Spec, scope: Scope, variant: Variant, axes: Sequence[Axis], known: Collection[str]
+    ) -> None:
+        language = variant.language
+        assert spec.command and isinstance(language, ProgramLanguage)
+        self._section, self._document, self._language = spec.command, scope.document, language
+        _check(self._section, self._document, known)
+        self._places = {name: scope.read(name, "command") for name in placeholders(self._section)}
+        self._time_pattern, self._unit_ms = _time_rule(self._section, self._document)
+        choices = _choices(spec, axes)
+        build, run = (
+            [self._spellings(word, choices) for word in words]
+            for words in (self._section.build, self._section.run)
+        )
+        listed = _listed_files(self._section, self._document)
+        self.source = language.read_files(variant.source.path, build, run, listed)
+        self._source_digest = digest(self.source.for_build)
+
+    def warn_of_unused(self, parameters: Sequence[str], conditions: Collection[Expression]) -> None:
+        used = {name for expression in (*self._places.values(), *conditions) for name in expression.names}
+        for name in parameters:
+            if name not in used:
+                log.warning(
+                    "%s: no word of the command has {%s}", self._document.where("parameters", name), name
+                )
+
+    def program(self, values: Mapping[str, Value]) -> Program:
+        words, limit_s = self._filled(self._section.build, values), self._section.build_timeout_s
+        name, path = self._language.name, self.source.path
+        return Program(name, path, b"", (), words, (), (), self._source_digest, limit_s=limit_s)
+
+    def run(self, values: Mapping[str, Value]) -> Run:
+        folder = self._document.folder
+        if not (words := self._filled(self._section.run, values)):
+            raise self._document.error("no word of it is left for a configuration", "command", "run")
+        inputs = tuple(folder / name for name in self.source.for_run)
+        return Run(words, folder, self._time_pattern, self._unit_ms, inputs)
+
+    def _filled(self, words: Sequence[str], values: Mapping[str, Value]) -> tuple[str, ...]:
+        """A word is left out if it comes out empty, or names a parameter that the configuration lacks."""
+        texts = {n: macro_text(place(values)) for n, place in self._places.items() if applies(place, values)}
+        lacking = self._places.keys() - texts.keys()
+        kept = [word for word in words if lacking.isdisjoint(name for _, name in _PLACE.findall(word))]
+        return tuple(text for word in kept if (text := _fill(word, texts)) or not word)
+
+    def _spellings(self, word: str, choices: Mapping[str, Sequence[Value]]) -> list[str]:
+        """Whole numbers are left open, since `--shape` may bring others."""
+        options = {}
+        for name in {name for _, name in _PLACE.findall(word)} & self._places.keys():
+            place, texts = self._places[name], set()
+            names = sorted(place.names)
+            for row in islice(product(*(choices.get(n, []) for n in names)), MAX_VALUES):
+                with suppress(InputError):  # These values need not meet the constraints.
+                    value = place(dict(zip(names, row, strict=True)))
+                    texts.add(ANY_NUMBER if type(value) is int else macro_text(value))
+            options[name] = sorted(texts) or [ANY_NUMBER]
+        rows = islice(product(*options.values()), MAX_VALUES)
+        return [_fill(word, dict(zip(options, row, strict=True))) for row in rows]
+
+
+def _fill(word: str, texts: Mapping[str, str]) -> str:
+    return _PLACE.sub(lambda place: place[1] or texts.get(place[2], BUILD_DIR), word)
+
+
+def _choices(spec: Spec, axes: Sequence[Axis]) -> dict[str, list[Value]]:
+    choices = {n: dict.fromkeys(axis.column(n)) for axis in axes for n in axis.parameters}
+    for workload in [*spec.workloads, spec.workload_options]:
+        for name, values in workload.items():
+            choices.setdefault(name, {}).update(dict.fromkeys(values))
+    return {name: [value for value in values if value is not None] for name, values in choices.items()}
+
+
+def _check(section: CommandSection, document: Document, known: Collection[str]) -> None:
+    if "build_dir" in known:
+        raise document.error("build_dir is the folder of a build; give your own name another", "command")
+    for key, words in {"build": section.build, "run": section.run}.items():
+        for index, word in enumerate(words):
+            if word in _SHELL_WORDS:
+                message = f"no shell runs this, so '{word}' would be an argument; write [sh, -c, '…'] for one"
+                raise document.error(message, "command", key, index)
+            for _, name in _PLACE.findall(word):
+                if name and name not in (names := [*known, "build_dir"]):
+                    hint = did_you_mean(name, names) or f"; write {{{{{name}}}}} for the text {{{name}}}"
+                    raise document.error(f"unknown name '{name}'{hint}", "command", key, index)
+        if section.build and not any(("", "build_dir") in _PLACE.findall(word) for word in words):
+            raise document.error(
+                "builds run side by side and are cached, so 'build' must write into {build_dir}, and 'run' "
+                "must start what lies there; a build that writes beside its sources can copy them first: "
+                "[sh, -c, 'cp -r src/. {build_dir} && make -B -C {build_dir}']",
+                *("command", key),
+            )
+
+
+def _time_rule(section: CommandSection, document: Document) -> tuple[str | None, float]:
+    given = {key: pattern for key in _MS_IN if (pattern := getattr(section, key)) is not None}
+    if len(given) > 1:
+        raise document.error(f"give one of {' and '.join(given)}", "command")
+    for key, pattern in given.items():
+        try:
+            groups = re.compile(pattern).groups
+        except (re.error, OverflowError, RecursionError) as error:
+            raise document.error(f"not a regular expression: {error}", "command", key) from error
+        if groups != 1:
+            message = r"it needs one pair of brackets, around the number: 'took ([\d.]+)'; others are (?:…)"
+            raise document.error(message, "command", key)
+        return pattern, _MS_IN[key]
+    return None, 1.0
+
+
+def _listed_files(section: CommandSection, document: Document) -> list[Path]:
+    found = []
+    for index, pattern in enumerate(section.files):
+        if not (names := glob.glob(pattern, root_dir=document.folder, recursive=True)):  # noqa: PTH207
+            raise document.error(f"no such file: {document.folder / pattern}", "command", "files", index)
+        found += [document.folder / name for name in sorted(names)]
+    return found

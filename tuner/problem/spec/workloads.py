@@ -1,0 +1,159 @@
+"""The workloads of a run, from the spec, `--shape`, a CSV file or Python."""
+
+import logging
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import product
+from pathlib import Path
+
+from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.sheet import column_key, read_sheet, with_decimal_points
+from tuner.records.values import Value, Workload, parse_value, show, value_like
+from tuner.system.errors import InputError, did_you_mean
+
+log = logging.getLogger(__name__)
+
+MAX_WORKLOADS = 10_000
+WEIGHT = "weight"
+
+WorkloadSource = Mapping[str, Value] | str | Path
+"""Variables by name, a shape such as `"1024x1024"`, or the path of a CSV file."""
+
+
+@dataclass(frozen=True)
+class Weighted:
+    workload: Workload
+    weight: float = 1.0
+
+
+class _Listed:
+    """The values that the spec's workloads give each variable, which may be thousands."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._by_text: dict[tuple[str, str], list[Value]] = defaultdict(list)
+        self._by_type: dict[str, dict[type, Value]] = defaultdict(dict)
+        pairs = ((name, v) for listed in kernel.spec.workloads for name in listed for v in listed[name])
+        for (name, _, kind), value in {(name, show(v), type(v)): v for name, v in pairs}.items():
+            self._by_text[name, show(value).casefold()].append(value)
+            self._by_type[name][kind] = value
+
+    def read(self, name: str, text: str) -> Value:
+        examples = self._by_text.get((name, text.casefold())) or [*self._by_type[name].values()]
+        return value_like(text, examples)
+
+
+def resolve_workloads(
+    kernel: Kernel, sources: Sequence[WorkloadSource] | WorkloadSource = ()
+) -> list[Weighted]:
+    """With no sources, the spec's own. A variable that is left out has the spec's first workload's value."""
+    found, listed = [], _Listed(kernel)
+    for source in [sources] if isinstance(sources, Mapping | str | Path) else sources:
+        if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".csv")):
+            found += _from_file(kernel, listed, Path(source))
+        elif isinstance(source, str):
+            found.append(_weighted(kernel, listed, _from_shape(kernel, source), f"--shape {source}"))
+        else:
+            found.append(_weighted(kernel, listed, source, "workloads"))
+    if not found:
+        for index, values in enumerate(kernel.spec.workloads):
+            where = kernel.document.where("workloads", index)
+            if len(found) + math.prod(map(len, values.values())) > MAX_WORKLOADS:
+                raise InputError(f"{where}: more than the limit of {MAX_WORKLOADS:,} workloads")
+            for row in product(*values.values()):
+                found.append(_weighted(kernel, listed, dict(zip(values, row, strict=True)), where))
+    return _merged(found)
+
+
+def _merged(found: Iterable[Weighted]) -> list[Weighted]:
+    """A workload that is listed twice is tuned once, and weighs as much as both."""
+    weights: dict[tuple[tuple[str, Value], ...], float] = {}
+    for item in found:
+        key = tuple(item.workload.items())
+        weights[key] = weights.get(key, 0.0) + item.weight
+    if not any(weights.values()):
+        raise InputError("every workload has a weight of 0")
+    return [Weighted(dict(key), weight) for key, weight in weights.items()]
+
+
+def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], where: str) -> Weighted:
+    workload, weight = dict(kernel.variables), 1.0
+    for name, value in values.items():
+        if name != WEIGHT and name not in workload:
+            hint = did_you_mean(name, [*workload, WEIGHT])
+            raise InputError(f"{where}: unknown workload variable '{name}'{hint}")
+        try:
+            if name == WEIGHT:
+                weight = float(value_like(show(value), [1.0]))
+            elif allowed := kernel.spec.workload_options.get(name):
+                workload[name] = _option(value, allowed)
+            else:
+                workload[name] = listed.read(name, show(value))
+        except ValueError as expected:
+            raise InputError(f"{where}: {name} takes {expected}, not '{show(value)[:60]}'") from None
+    for name in kernel.spec.shape_order:
+        if isinstance(size := workload[name], int) and size < 1:
+            raise InputError(f"{where}: {name} must be at least 1, not {size}")
+    if weight < 0:
+        raise InputError(f"{where}: a weight cannot be negative")
+    if kernel.options.items() <= workload.items():  # Names and tables stay short where no option is used.
+        workload = {name: value for name, value in workload.items() if name not in kernel.options}
+    return Weighted(workload, weight)
+
+
+def _option(value: Value, allowed: list[Value]) -> Value:
+    with suppress(ValueError):
+        if (found := value_like(show(value), allowed)) in allowed:
+            return found
+    raise ValueError(f"one of {', '.join(map(show, allowed))}")
+
+
+def _from_shape(kernel: Kernel, text: str) -> dict[str, Value]:
+    """`1024x4096`, `W=1024,DTYPE=float16`, or both: `1024x4096,DTYPE=float16`."""
+    items = [item.partition("=") for item in text.split(",")]
+    named = {name.strip(): parse_value(value.strip()) for name, sign, value in items if sign}
+    if not (shape := [item for item, sign, _ in items if not sign]):
+        return named
+    order = kernel.spec.shape_order or [
+        name for name, value in kernel.variables.items() if type(value) is int and name not in kernel.options
+    ]
+    sizes = [parse_value(size.strip()) for size in re.split(r"[xX×]", "x".join(shape))]
+    if len(sizes) != len(order) or not all(type(size) is int and size >= 1 for size in sizes):
+        form = f"{'x'.join(order)}, each a whole number of at least 1" if order else "no shape"
+        raise InputError(f"--shape {text}: {kernel.name} takes {form}")
+    return dict(zip(order, sizes, strict=True)) | named
+
+
+def _from_file(kernel: Kernel, listed: _Listed, path: Path) -> list[Weighted]:
+    known = [*kernel.variables, WEIGHT]
+    sheet = read_sheet(path, known, limit_mib=4)
+    if len(sheet.rows) > MAX_WORKLOADS:
+        raise InputError(f"{path}: more than the limit of {MAX_WORKLOADS:,} workloads")
+    spellings = {column_key(name): name for name in known}
+    names = [name if name in known else spellings.get(column_key(name), name) for name in sheet.columns]
+    header = f"{path}:{sheet.header_line}"
+    for name in names:
+        if name not in known:
+            absent = [other for other in known if other not in names]
+            close = get_close_matches(name.casefold(), [other.casefold() for other in absent])
+            if close or set(absent) - {WEIGHT, *kernel.options}:
+                raise InputError(f"{header}: unknown column '{name}'{did_you_mean(name, known)}")
+            log.warning("%s: the column '%s' is no workload variable, and is ignored", header, name)
+        if names.count(name) > 1:
+            raise InputError(f"{header}: the column '{name}' is there twice")
+    if missing := [name for name in kernel.spec.shape_order if name not in names]:
+        raise InputError(f"{header}: no column for {', '.join(missing)}")
+    found = []
+    columns = map(with_decimal_points, zip(*(cells for _, cells in sheet.rows), strict=True))
+    for (line, _), *cells in zip(sheet.rows, *columns, strict=True):
+        values = {name: cell for name, cell in zip(names, cells, strict=True) if name in known}
+        values = {n: cell for n, cell in values.items() if cell or n not in (WEIGHT, *kernel.options)}
+        for name, cell in values.items():
+            if type(kernel.variables.get(name)) is int and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", cell):
+                raise InputError(f"{path}:{line}: {name} is '{cell}'; write it without a separator")
+        found.append(_weighted(kernel, listed, values, f"{path}:{line}"))
+    return found

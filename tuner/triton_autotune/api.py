@@ -1,0 +1,108 @@
+"""`tuner.autotune` and `tuner.install`."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any
+
+from tuner.system.errors import InputError, MachineError
+from tuner.triton_autotune import settings
+from tuner.triton_autotune.takeover import take_over
+
+
+def autotune(
+    configs: Iterable[Any] | None = None,
+    key: Sequence[str] | None = None,
+    prune_configs_by: Mapping[str, Any] | None = None,
+    reset_to_zero: Sequence[str] | None = None,
+    restore_value: Sequence[str] | None = None,
+    pre_hook: Callable[..., Any] | None = None,
+    post_hook: Callable[..., Any] | None = None,
+    warmup: int | None = None,
+    rep: int | None = None,
+    use_cuda_graph: bool = False,
+    do_bench: Callable[..., Any] | None = None,
+    cache_results: bool = False,
+    *,
+    space: Mapping[str, Iterable[Any]] | None = None,
+    constraints: Sequence[str] | str = (),
+    trials: int | None = None,
+    sampler: Any = "auto",
+    reference: Callable[..., Any] | None = None,
+    check: Callable[..., Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Callable[[Any], Any]:
+    """Takes the place of `triton.autotune`, whose arguments come first and keep their meaning.
+
+    >>> @tuner.autotune(space={"BLOCK": [256, 1024, 4096], "num_warps": [2, 4, 8]}, key=["n"])
+    ... @triton.jit
+    ... def double(x, y, n, BLOCK: tl.constexpr): ...
+
+    Args:
+        space: The values of each parameter, in place of `configs` or beside them.
+        constraints: Expressions over parameters, scalar arguments and `device.*` that must hold.
+        trials: How many configurations to measure; by default all of a list, and 100 of a space.
+        sampler: "auto", "grid", "tpe", "random", "gp", or any Optuna sampler.
+        reference: Takes arguments of the kernel by name and returns `{argument name: tensor}`.
+        check: Takes arguments and parameters by name after a launch. AssertionError means that it is wrong.
+        rtol: The relative tolerance; by default it follows the types that the kernel computes in.
+        atol: The absolute tolerance; by default it follows the size of the results.
+    """
+    _need_triton()
+    import triton
+
+    from tuner.problem.space import MAX_VALUES
+    from tuner.triton_autotune.autotuner import CheckingAutotuner
+    from tuner.triton_autotune.candidates import Extras, changed
+
+    if callable(configs) or hasattr(configs, "arg_names") or isinstance(key, str) or key is None:
+        raise InputError("tuner.autotune takes configs= or space=, and key= as a list of argument names")
+    listed = list(configs or ())
+    if not all(isinstance(config, triton.Config) for config in listed):
+        raise InputError("tuner.autotune: configs= is a list of triton.Config")
+    if not isinstance(space, Mapping | None):
+        raise InputError("tuner.autotune: space= is a dict of lists, such as {'BLOCK': [64, 128]}")
+    values = {
+        name: list(islice(v, MAX_VALUES + 1)) if isinstance(v, Iterable) and not isinstance(v, str) else [v]
+        for name, v in (space or {}).items()
+    }
+    rules: Any = [constraints] if isinstance(constraints, str) or callable(constraints) else list(constraints)
+    extras = Extras(values, rules, trials, sampler, reference, check, rtol, atol)
+
+    def decorate(kernel: Any) -> Any:
+        if not hasattr(kernel, "arg_names"):
+            raise InputError("@tuner.autotune goes above @triton.jit")
+        autotuner = CheckingAutotuner(
+            kernel, kernel.arg_names, listed, key, reset_to_zero, restore_value, pre_hook, post_hook,
+            prune_configs_by, warmup, rep, use_cuda_graph, do_bench, cache_results,
+        )  # fmt: skip
+        extras.validate(autotuner.base_fn.__name__, kernel.arg_names)
+        if values and not listed:
+            autotuner.configs = [changed(triton.Config({}), {name: v[0] for name, v in values.items()})]
+        if len(listed) > 1 or values or reference or check:
+            autotuner.extras = extras
+        return autotuner
+
+    return decorate
+
+
+def install(
+    *, storage: str | os.PathLike[str] | None = None, stored_only: bool | None = None, jobs: int | None = None
+) -> None:
+    """Tunes every `triton.autotune` of this program as `tuner.autotune` would, and ends it with a table.
+
+    Args:
+        storage: The SQLite file, or a postgresql:// URL; by default TUNER_STORAGE, else studies/tuner.db.
+        stored_only: Forbids tuning, and uses the winners that are stored; by default TUNER_STORED_ONLY.
+        jobs: How many compilers run at once; by default TUNER_JOBS, else one a core.
+    """
+    _need_triton()
+    settings.publish(storage, stored_only, jobs)
+    take_over()
+
+
+def _need_triton() -> None:
+    if not find_spec("triton"):
+        raise MachineError("Triton is not installed; it comes with PyTorch for CUDA: pip install torch")
