@@ -23,7 +23,7 @@ from benchmarks.record import write_recording
 from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.peaks import DATASHEETS
 from tuner.records.values import show_all
 from tuner.run.options import Options
@@ -72,7 +72,7 @@ def copy_us(sizes: Set[int]) -> dict[int, float]:
     kernel, times = load_kernel(COPY), {}
     with Machine(kernel, Options()) as machine:
         for size in sizes:
-            problem = Problem(kernel, {"WORDS": size}, machine.hardware)
+            problem = SpecProblem(kernel, {"WORDS": size}, machine.hardware)
             with Ring(machine, problem) as ring:
                 ways = [*map(problem.space.configuration, problem.space.grid()), None]
                 timers = {way: ring.own(way, cold=True) if way else ring.peer(cold=True) for way in ways}

@@ -13,7 +13,7 @@ from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.build.pool import available_cores
 from tuner.measure.machine import Machine
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.values import Configuration, Value
 from tuner.run.options import Options
@@ -50,7 +50,7 @@ def side_by_side(
     configurations = [Configuration(params) if params else None for params in contestants]
     with (
         Machine(loaded, Options()) as machine,
-        Ring(machine, Problem(loaded, workload, machine.hardware)) as ring,
+        Ring(machine, SpecProblem(loaded, workload, machine.hardware)) as ring,
     ):
         times = in_turn({c: ring.own(c) if c else ring.peer() for c in dict.fromkeys(configurations)}, rounds)
     return [times[configuration] for configuration in configurations]

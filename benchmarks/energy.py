@@ -12,11 +12,10 @@ from typing import Any
 import tuner
 from benchmarks.common import save
 from tuner.backends.registry import load_kernel
-from tuner.checking.data import Data
 from tuner.measure.energy_rounds import confirm_by_energy
-from tuner.measure.live import LiveDevice
 from tuner.measure.machine import Machine
-from tuner.problem.spec.problem import Problem
+from tuner.measure.of_spec import device_of
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.workloads import resolve_workloads
 from tuner.run.options import Options
 
@@ -40,8 +39,8 @@ def repeats(count: int = 10) -> dict[str, Any]:
     """The figure that a run reports, again and again: final rounds of the default and the baseline."""
     kernel, options = load_kernel("matmul"), Options(objective="energy")
     with Machine(kernel, options) as machine:
-        problem = Problem(kernel, resolve_workloads(kernel, SHAPE)[0].workload, machine.hardware)
-        device, winners = LiveDevice(machine, problem, Data(problem, None), options), []
+        problem = SpecProblem(kernel, resolve_workloads(kernel, SHAPE)[0].workload, machine.hardware)
+        device, winners = device_of(machine, problem, options), []
         for _ in range(count):
             with device.rounds(float("inf")) as rounds:
                 winners.append(confirm_by_energy("energy", rounds, [problem.first], None, baseline=True))

@@ -23,7 +23,7 @@ from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
 from tuner.measure.timing import batch_for
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.run.options import Options
 from tuner.run.results import StudyResult
 from tuner.system import shipped
@@ -96,7 +96,7 @@ def main(folder: Path) -> None:
     launch, rows = importlib.import_module("matmul_tuned").launch, []
     with Machine(kernel, Options(cache_dir=cache)) as machine:
         for study in studies:
-            with Ring(machine, Problem(kernel, study.workload, machine.hardware)) as ring:
+            with Ring(machine, SpecProblem(kernel, study.workload, machine.hardware)) as ring:
                 rows.append(compare(study, ring, launch, folder / "matmul"))
     save("exported", {"gpu": machine.hardware.name, "shapes": rows})
 

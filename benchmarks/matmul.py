@@ -20,7 +20,7 @@ from benchmarks.ring import Ring, fastest, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
 from tuner.problem.functions import NamedFunction
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.measurement import Failure
 from tuner.run.options import Options
 
@@ -68,7 +68,7 @@ def shapes(workloads: Path, folder: Path) -> dict[str, Any]:
     print(f"tuned in {seconds:.1f} s", flush=True)
     with Machine(kernel, Options(cache_dir=cache)) as machine:
         for result in results:
-            with Ring(machine, Problem(kernel, result["workload"], machine.hardware)) as ring:
+            with Ring(machine, SpecProblem(kernel, result["workload"], machine.hardware)) as ring:
                 times = contest(ring, params := result["best"]["params"])
             rows.append(result["workload"] | times | {"counts": result["counts"], "params": params})
             print(rows[-1], flush=True)

@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from tuner.backends.gpu.calls import BoundLaunch, describe_gpu, ok, word
 from tuner.backends.registry import BACKENDS, load_kernel
 from tuner.build.worker import Compiler
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.steps import Launch, Scalar
 
 WARMUP, ITERS = 5, 20
@@ -22,7 +22,7 @@ WARMUP, ITERS = 5, 20
 
 def main(conf: Path, scratch: Path) -> None:
     kernel, gpu = load_kernel("matmul", conf), describe_gpu(0)
-    problem, toolchain = Problem(kernel, kernel.variables, gpu), BACKENDS["tile"].find_toolchain("nvrtc")
+    problem, toolchain = SpecProblem(kernel, kernel.variables, gpu), BACKENDS["tile"].find_toolchain("nvrtc")
     ok(driver.cuCtxSetCurrent(ok(driver.cuDevicePrimaryCtxRetain(0))))
     stream, start, stop = (
         ok(driver.cuStreamCreate(0)),

@@ -10,9 +10,9 @@ from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.measure.device_pool import DevicePool
 from tuner.measure.timing import Policy
-from tuner.measure.worker import Baseline, Rules
+from tuner.measure.worker import Baseline, Instructions
 from tuner.problem.functions import NamedFunction
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.candidate import Candidate
 from tuner.records.values import Configuration, Value
 
@@ -22,7 +22,7 @@ _Name = TypeVar("_Name", bound=Hashable)
 
 
 class Ring:
-    def __init__(self, devices: DevicePool, problem: Problem) -> None:
+    def __init__(self, devices: DevicePool, problem: SpecProblem) -> None:
         self._devices, self._problem, self._measurer = devices, problem, devices.measurers[0]
         data = Data(problem)
         self._measurer.hold(self, [Datasets(data, data.reference, data.reference_outputs).timed])
@@ -49,7 +49,7 @@ class Ring:
         )
 
     def _enter(self, contestant: Candidate | Baseline, cold: bool) -> Timer:
-        rules = Rules(Policy(cold_l2=cold), validate=False, timeout_s=TIMEOUT_S)
+        rules = Instructions(Policy(cold_l2=cold), validate=False, timeout_s=TIMEOUT_S)
         number = self._measurer.call("hold", contestant, rules, timeout_s=TIMEOUT_S)
         return partial(self._measurer.call, "sample", number, timeout_s=TIMEOUT_S)
 

@@ -16,7 +16,6 @@ from unittest import mock
 from tuner.backends.base import Backend
 from tuner.backends.runtime import Launcher, Rotation, Timer
 from tuner.measure import worker
-from tuner.measure.inspector import Found
 from tuner.records.buffers import Buffer, Errors, Finding
 from tuner.records.build import Build, Program
 from tuner.records.candidate import Candidate
@@ -93,7 +92,7 @@ def simulated_ray(recorded: Recorded, speed: float, gpus: int) -> Iterator[None]
 
 
 class MeasuringWorker(worker.MeasuringWorker):
-    """The real rules decide how often a configuration is launched."""
+    """The real instructions decide how often a configuration is launched."""
 
     def __init__(self, scratch: Path, deadline: Deadline) -> None:
         super().__init__(scratch, deadline)
@@ -105,17 +104,17 @@ class MeasuringWorker(worker.MeasuringWorker):
     def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
         pass
 
-    def measure(self, candidate: Candidate, rules: worker.Rules) -> worker.Timing:
+    def measure(self, candidate: Candidate, instructions: worker.Instructions) -> worker.Report:
         with self._gpu.working():
-            return super().measure(candidate, rules)
+            return super().measure(candidate, instructions)
 
-    def vet(self, candidate: Candidate, rules: worker.Rules) -> list[Found]:
+    def vet(self, candidate: Candidate, instructions: worker.Instructions) -> worker.Report:
         with self._gpu.working():
-            return super().vet(candidate, rules)
+            return super().vet(candidate, instructions)
 
-    def hold(self, contestant: Candidate | worker.Baseline, rules: worker.Rules) -> int:
+    def hold(self, contestant: Candidate | worker.Baseline, instructions: worker.Instructions) -> int:
         with self._gpu.working():
-            return super().hold(contestant, rules)
+            return super().hold(contestant, instructions)
 
     def sample(self, number: int) -> float:
         with self._gpu.working():

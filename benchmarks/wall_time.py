@@ -10,7 +10,7 @@ from benchmarks.common import fresh_run, save
 from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
 from tuner.measure.machine import Machine
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.run.options import Options
 
 SAMPLERS, SECONDS = ("random", "tpe", "gp"), 6
@@ -27,7 +27,7 @@ def main() -> None:
     runs, kernel, times = [search(*case) for case in enumerate(SHAPES)], load_kernel("matmul"), []
     with Machine(kernel, Options()) as machine:
         for results in runs:
-            with Ring(machine, Problem(kernel, results["gp"]["workload"], machine.hardware)) as ring:
+            with Ring(machine, SpecProblem(kernel, results["gp"]["workload"], machine.hardware)) as ring:
                 winners = {sampler: ring.own(result["best"]["params"]) for sampler, result in results.items()}
                 times.append(in_turn({**winners, "cublas": ring.peer()}, 100))
     figures = {

@@ -14,7 +14,7 @@ from inline_ptx import EMULATED, without_asm
 from support import ROOT
 
 from tuner.backends.registry import load_kernel
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.hardware import typical_hardware
 from tuner.records.steps import Scalar, TensorMap
@@ -41,7 +41,7 @@ SHARED_MEMORY = "-Wl,--defsym=shared=on_chip,--defsym=memory=on_chip"
 def on_the_cpu(kernel, workload, parameters, holds="true", sm_count=132):
     """A function from the inputs to all arrays. `holds` is C++ about `shared_bytes` and `block`."""
     loaded, hardware = load_kernel(kernel), replace(typical_hardware("sm_90"), sm_count=sm_count)
-    problem = Problem(loaded, resolve_workloads(loaded, [workload])[0].workload, hardware)
+    problem = SpecProblem(loaded, resolve_workloads(loaded, [workload])[0].workload, hardware)
     configuration = problem.kernel.completed(parameters, problem.context)
     assert not problem.kernel.broken_by(problem.values(configuration))
     fields = []

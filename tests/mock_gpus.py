@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from tuner.measure.worker import Timing
+from tuner.measure.worker import Report
 from tuner.records.hardware import Hardware
 from tuner.system.errors import MachineError
 
@@ -35,7 +35,7 @@ class MeasuringWorker:
         pass
 
     def vet(self, candidate, rules):
-        return []
+        return Report()
 
     def load(self, datasets):
         self._size = datasets[0].buffers[0].shape[0]
@@ -43,7 +43,7 @@ class MeasuringWorker:
 
     def measure(self, candidate, rules):
         self._note("measure", arch=candidate.build.image[49])  # In the cubin's ELF flags.
-        return Timing(self._time_ms(candidate), 0.0, 1, ())
+        return Report(self._time_ms(candidate), 0.0, 1, ())
 
     def hold(self, candidate, rules):
         self._note("hold")

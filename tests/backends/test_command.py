@@ -132,7 +132,7 @@ def test_words_are_filled_in_and_left_out():
         workloads=[{"N": 4}],
     )
     (problem,) = problems_without_device(spec, None, [], "sm_80")
-    words = problem.candidate({"A": False, "FLAG": ""}, Build()).command.words
+    words = problem.candidate({"A": False, "FLAG": ""}, Build()).run.words
     assert words == ("prog", "5", "", "-a=0", "8x80", "{A} ${A} {1,2}")
 
 

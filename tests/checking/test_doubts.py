@@ -9,7 +9,7 @@ import tuner
 from tuner.backends.host.runtime import was_busy
 from tuner.backends.registry import load_kernel
 from tuner.checking.doubts import beyond_the_card
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.hardware import typical_hardware
 
 
@@ -31,7 +31,7 @@ def test_a_parameter_that_changes_nothing_gets_a_warning():
 def test_a_time_beyond_the_card_is_doubted():
     card = replace(typical_hardware("sm_90"), name="NVIDIA H100 80GB HBM3")
     kernel = load_kernel(write_kernel(language="cuda", flops="1000 * N", bytes="8 * N"))
-    problem = Problem(kernel, {"N": 10**9}, card)
+    problem = SpecProblem(kernel, {"N": 10**9}, card)
     assert not list(beyond_the_card(problem, card, 3.0, cold_l2=False))
     bandwidth, arithmetic = beyond_the_card(problem, card, 0.5, cold_l2=False)
     assert "GB/s" in bandwidth and "2,000 TFLOP/s" in arithmetic

@@ -10,13 +10,13 @@ from tuner.checking.comparison import errors_of, is_right
 from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.checking.given import Given
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 
 
 def judge(reference, **arrays):
     """Gives a function that says whether another function of the inputs passes on all data."""
     kernel = load_kernel(write_kernel(arguments=[{"name": name, **keys} for name, keys in arrays.items()]))
-    data = Data(Problem(kernel, kernel.variables, this_cpu()), Given(reference=reference))
+    data = Data(SpecProblem(kernel, kernel.variables, this_cpu()), Given(reference=reference))
     datasets = Datasets(data, data.reference, data.reference_outputs).for_all()
 
     def passes(compute):

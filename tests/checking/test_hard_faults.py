@@ -13,7 +13,7 @@ from tuner.checking.comparison import errors_of, is_right
 from tuner.checking.data import Data
 from tuner.checking.datasets import Datasets
 from tuner.checking.rows import likely_shape
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 
 BFLOAT = """
 #ifndef __CUDACC__
@@ -116,7 +116,7 @@ def test_a_softmax_must_subtract_the_true_maximum(language, rows):
 
 def test_a_prefix_sum_in_order_is_right_over_sixteen_million_values():
     kernel = load_kernel(write_kernel(reference="return np.cumsum(x, dtype=float)"))
-    data = Data(Problem(kernel, {"N": 1 << 24}, this_cpu()))
+    data = Data(SpecProblem(kernel, {"N": 1 << 24}, this_cpu()))
     for dataset in Datasets(data, data.reference, data.reference_outputs).for_all():
         y, x = dataset.buffers
         assert is_right(errors_of(np.cumsum(x.initial), y.expected), y.expected)
@@ -164,5 +164,5 @@ def test_a_flat_array_is_filled_as_the_rows_that_it_stands_for(size, likely):
     kernel = load_kernel(
         write_kernel(arguments=arrays([1], [size], n="R"), workloads=[{"R": 12, "C": 50, "N": 24}])
     )
-    problem = Problem(kernel, kernel.variables, this_cpu())
+    problem = SpecProblem(kernel, kernel.variables, this_cpu())
     assert likely_shape(problem.arrays["x"], problem) == likely

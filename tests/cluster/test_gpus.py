@@ -110,7 +110,7 @@ def test_workloads_that_fill_the_memory_are_held_one_at_a_time(gpus, monkeypatch
         return datasets
 
     monkeypatch.setattr(Datasets, "for_all", noting)
-    monkeypatch.setattr("tuner.measure.workload_buffers.installed_bytes", lambda: 10_000)
+    monkeypatch.setattr("tuner.measure.device_pool.installed_bytes", lambda: 10_000)
     result = tuner.optimize(gpus("HH"), device="0,1", workloads=["1000", "1001", "1002"])
     assert all(study.best for study in result.results) and len(arrays) == 6
 

@@ -20,6 +20,10 @@ class Backend(Language):
     """What AUTO turns to when the first of COMPILERS refuses a source. Both must then parse a program that
     has no functions."""
 
+    may_use_gpu = False
+    """Whether it is taken to use the machine's GPU, if there is one, though the tuner launches nothing there.
+    It then uses one GPU at most."""
+
     @abstractmethod
     def find_toolchain(self, compiler: str) -> Toolchain:
         """Raises MachineError, with the remedy, if this machine lacks it."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from tuner.backends.base import Backend
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, find_spec
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem, problem_of
 from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
 from tuner.records.hardware import typical_hardware
 
@@ -50,6 +50,8 @@ def load_kernel(source: KernelSource, conf: Path | None = None) -> Kernel:
 
 def problems_without_device(
     kernel: KernelSource | None, conf: Path | None, workloads: Sequence[WorkloadSource], arch: str
-) -> list[Problem]:
+) -> list[SpecProblem]:
     loaded, hardware = load_kernel(kernel or DEFAULT_KERNEL, conf), typical_hardware(arch)
-    return [Problem(loaded, weighted.workload, hardware) for weighted in resolve_workloads(loaded, workloads)]
+    return [
+        problem_of(loaded, weighted.workload, hardware) for weighted in resolve_workloads(loaded, workloads)
+    ]

@@ -13,11 +13,11 @@ import numpy as np
 from tuner.checking.calling import call_by_name, code_digest, read_only
 from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Given
-from tuner.checking.own_check import OwnCheck
+from tuner.checking.oracle import Arrays
 from tuner.checking.patterns import VALUES_AT_ONCE
 from tuner.problem.functions import users_code
 from tuner.problem.spec.arguments import Array
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.dtypes import is_exact
 from tuner.system.digest import digest
 from tuner.system.errors import InputError, MachineError, did_you_mean
@@ -25,14 +25,17 @@ from tuner.system.pieces import pieces
 
 _COPIES = 3
 
-Arrays = dict[str, np.ndarray]
-
 
 class Data:
-    def __init__(self, problem: Problem, given: Given | None = None) -> None:
+    """The contents of a spec's arrays for one workload, and the reference's outputs for them."""
+
+    def __init__(self, problem: SpecProblem, given: Given | None = None) -> None:
         given = given or Given()
-        self.problem, self._inputs, self._reference = problem, given.inputs, given.reference
-        self.own_check = OwnCheck.of(problem, given.check)
+        self.problem = problem
+        self._inputs = given.inputs
+        self._reference = given.reference
+        self.given_check = given.check
+        self.has_check = bool(given.check or problem.kernel.check)
         self._check_identity = code_digest(given.check) if given.check else None
         self._document = problem.kernel.document
         self.has_reference = bool(given.reference or problem.kernel.reference)
@@ -46,7 +49,7 @@ class Data:
                 raise self._document.error(message, *array.keys, "init")
             if array.varies and array.argument.name in self._inputs:
                 raise InputError(f"inputs: the shape of '{array.argument.name}' changes with the parameters")
-            if array.varies and array.argument.role == "output" and not self.own_check:
+            if array.varies and array.argument.role == "output" and not self.has_check:
                 message = "an output whose shape uses parameters needs a `check`, or the role scratch"
                 raise self._document.error(message, *array.keys, "shape")
         self.compared = [
@@ -55,7 +58,7 @@ class Data:
             if a.argument.role in ("output", "inout") and not a.varies
         ]
         """The outputs that all configurations must agree on, unless the user's check is all there is."""
-        if self.own_check and not self.has_reference:
+        if self.has_check and not self.has_reference:
             self.compared = []
         self.generated = {
             name: array

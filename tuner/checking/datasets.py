@@ -9,8 +9,9 @@ import ml_dtypes
 import numpy as np
 
 from tuner.checking import patterns, tolerance
-from tuner.checking.data import Arrays, Data, random_for
-from tuner.checking.expectations import LONG_FOR_16_BITS, MANY, Expectations, Oracle, Scales
+from tuner.checking.data import Data, random_for
+from tuner.checking.expectations import LONG_FOR_16_BITS, MANY, Expectations, RightOutputs, Scales
+from tuner.checking.oracle import Arrays
 from tuner.records.buffers import Buffer, Dataset, Expected
 from tuner.records.dtypes import is_exact
 
@@ -33,7 +34,7 @@ def buffers_of(data: Data, initial: Arrays, expected: dict[str, Expected]) -> li
 class Datasets:
     """`outputs` are the oracle's for the data that is timed."""
 
-    def __init__(self, data: Data, oracle: Oracle, outputs: Arrays) -> None:
+    def __init__(self, data: Data, oracle: RightOutputs, outputs: Arrays) -> None:
         nbytes = sum(array.nbytes for array in data.problem.arrays.values())
         self._data, self.is_small = data, nbytes <= SMALL_BYTES
         self._right = right = Expectations(data, oracle, outputs, nbytes <= CHEAP_BYTES)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from tuner.checking.datasets import is_constant
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.buffers import Dataset
 from tuner.records.hardware import Hardware
 from tuner.records.measurement import Measurement
@@ -28,7 +28,7 @@ def blind_spots(timed: Dataset) -> Iterator[str]:
             )
 
 
-def beyond_the_card(problem: Problem, hardware: Hardware, time_ms: float, cold_l2: bool) -> Iterator[str]:
+def beyond_the_card(problem: SpecProblem, hardware: Hardware, time_ms: float, cold_l2: bool) -> Iterator[str]:
     if not (peaks := DATASHEETS.get(hardware.name)):
         return
     arrays = problem.arrays.values()

@@ -9,7 +9,8 @@ import ml_dtypes
 import numpy as np
 
 from tuner.checking import patterns, probing, tolerance
-from tuner.checking.data import Arrays, Data, random_for
+from tuner.checking.data import Data, random_for
+from tuner.checking.oracle import Arrays
 from tuner.checking.rows import likely_shape
 from tuner.checking.tolerance import Arithmetic, Scale, widened
 from tuner.records.buffers import Expected
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 MANY, LONG_FOR_16_BITS = 4096, 256
 
-Oracle = Callable[[Arrays], Arrays]
+RightOutputs = Callable[[Arrays], Arrays]
 """Gives the right outputs: the reference, or the configuration that stands in for it."""
 Scales = dict[str, Scale]
 
@@ -32,7 +33,7 @@ class Expectations:
     `is_cheap` says that more calls of the oracle cost little.
     """
 
-    def __init__(self, data: Data, oracle: Oracle, returned: Arrays, is_cheap: bool) -> None:
+    def __init__(self, data: Data, oracle: RightOutputs, returned: Arrays, is_cheap: bool) -> None:
         self._data, self._oracle, self._is_cheap, arrays = data, oracle, is_cheap, data.problem.arrays
         self.types = {name: arrays[name].dtype for name in data.compared}
         self.floats = [name for name, dtype in self.types.items() if not is_exact(dtype)]

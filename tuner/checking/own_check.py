@@ -1,78 +1,86 @@
-"""The user's own test of a result: `check` in a spec, or `check=` in the API."""
+"""The user's own test of a result: `check` in a spec, or `check=` in the API and the drop-in."""
 
-import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
-from tuner.checking.calling import asked_for, call_by_name, read_only
-from tuner.checking.foreign import on_numpy
+from tuner.checking.calling import asked_for, call_by_name
 from tuner.checking.given import Check
+from tuner.checking.oracle import Observed, Oracle
 from tuner.problem.functions import users_code
-from tuner.problem.spec.problem import Problem
-from tuner.records.buffers import Dataset
 from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
 
-_REASON_LENGTH, _LOG_LENGTH = 300, 4000
+_REASON_LENGTH = 300
+_LOG_LENGTH = 4000
 
 
-class OwnCheck:
-    """It runs in the main process, where a lambda or a notebook's function can."""
+class OwnCheck(Oracle):
+    """Calls the user's function on each result. It runs in the main process, where a lambda can.
 
-    def __init__(self, problem: Problem, given: Check | None) -> None:
-        self._problem, self._given = problem, given
-        self._where = problem.kernel.check.where if problem.kernel.check and not given else "check"
-        self._accepted: dict[bytes, set[bytes]] = {}
+    Args:
+        load: Returns the function. A spec's file is run only when a result is at hand.
+        where: Starts the message if the function itself fails.
+        written: The arrays that a launch may write.
+        values_of: Gives what else it may ask for: parameters, scalars and workload variables.
+        shapes_of: Gives the shapes of the arrays that change with the configuration.
+    """
 
-    @classmethod
-    def of(cls, problem: Problem, given: Check | None) -> Self | None:
-        return cls(problem, given) if given or problem.kernel.check else None
+    def __init__(
+        self,
+        load: Callable[[], Check],
+        where: str,
+        written: Sequence[str],
+        values_of: Callable[[Configuration], Mapping[str, Any]],
+        shapes_of: Callable[[Configuration], Mapping[str, tuple[int, ...]]] = lambda _: {},
+    ) -> None:
+        self._load = load
+        self._where = where
+        self._written = written
+        self._values_of = values_of
+        self._shapes_of = shapes_of
+        self._accepted: dict[Hashable, set[bytes]] = {}
 
     @cached_property
     def _function(self) -> Check:
-        named = self._problem.kernel.check
-        function = self._given or (named and on_numpy(named.load()))
-        assert function
-        return function
+        return self._load()
 
     @cached_property
+    def _asked(self) -> set[str] | None:
+        return asked_for(self._function)
+
+    @property
     def wanted(self) -> tuple[str, ...]:
-        """The arrays that a worker must send back for it."""
-        asked = asked_for(self._function)
-        written = [name for name, array in self._problem.arrays.items() if array.argument.role != "input"]
-        return tuple(name for name in written if asked is None or name in asked)
+        return tuple(name for name in self._written if self._asked is None or name in self._asked)
 
     def accepted(self, configuration: Configuration) -> set[bytes]:
-        """The keys of results that have passed. Configurations that it cannot tell apart share one set."""
-        asked, plain = asked_for(self._function), self._plain_values(configuration)
-        told = [value for name, value in plain.items() if asked is None or name in asked]
-        return self._accepted.setdefault(pickle.dumps([told, self._problem.shapes(configuration)]), set())
+        """Configurations that the function cannot tell apart share one set."""
+        values = self._values_of(configuration)
+        told = [repr(value) for name, value in values.items() if self._asked is None or name in self._asked]
+        return self._accepted.setdefault((*told, *self._shapes_of(configuration).items()), set())
 
-    def _plain_values(self, configuration: Configuration) -> dict[str, Any]:
-        problem = self._problem
-        lacking = dict.fromkeys(problem.kernel.parameters)
-        return {**lacking, **problem.variables, **configuration, **problem.scalars(configuration)}
-
-    def __call__(
-        self, configuration: Configuration, dataset: Dataset, found: Mapping[str, np.ndarray]
-    ) -> None:
-        """Raises Failure for a wrong result."""
-        inputs = {b.name: read_only(b.initial) for b in dataset.buffers if b.initial is not None}
-        # An in-out array is given as found; its contents before the launch have a name of their own.
-        before = {f"{name}_before": inputs[name] for name in found if name in inputs}
-        given = {**self._plain_values(configuration), **inputs, **found}
+    def judge(self, configuration: Configuration, observed: Observed) -> None:
+        before = {f"{name}_before": values for name, values in observed.before.items()}
+        given = {**self._values_of(configuration), **observed.values}
         with users_code(self._where):
             try:
-                returned = call_by_name(self._function, before, given)
-                if isinstance(returned, np.ndarray):  # As a tensor's `.all()` is.
-                    returned = returned[()]
-                message = "it returned False" if returned is False or returned is np.False_ else None
+                answer = call_by_name(self._function, before, given)
+                message = None if _is_yes(answer) else "it returned False"
             except AssertionError as error:
                 message = str(error).strip() or "an assertion does not hold"
         if message:
             line = " ".join(message.split())[:_REASON_LENGTH]
-            log = "\n".join([message[:_LOG_LENGTH] * (message != line), dataset.about]).strip()
+            details = "" if message == line else message[:_LOG_LENGTH]
+            log = f"{details}\n{observed.about}".strip()
             raise Failure("wrong_result", f"the check fails: {line}", log=log)
+        if observed.key:
+            self.accepted(configuration).add(observed.key)
+
+
+def _is_yes(answer: Any) -> bool:
+    """None is what a function of assertions returns. An array or a tuple must be true throughout."""
+    if answer is None:
+        return True
+    if isinstance(answer, tuple | list):
+        return all(map(_is_yes, answer))
+    return bool(answer.all() if hasattr(answer, "all") else answer)

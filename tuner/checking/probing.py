@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 
 from tuner.checking import patterns
-from tuner.checking.data import Arrays, random_for
+from tuner.checking.data import random_for
+from tuner.checking.oracle import Arrays
 from tuner.checking.tolerance import sample_of
 from tuner.records.dtypes import epsilon
 

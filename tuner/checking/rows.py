@@ -7,12 +7,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from tuner.problem.spec.arguments import Array
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 
 _MOST_NUMBERS = 24
 
 
-def likely_shape(array: Array, problem: Problem) -> tuple[int, ...]:
+def likely_shape(array: Array, problem: SpecProblem) -> tuple[int, ...]:
     """A flat array of `rows * cols` is (rows, cols), unless some number of the workload is its whole size."""
     if len(array.shape) > 1 or array.varies:
         return array.shape

@@ -27,11 +27,10 @@ def command(
 ) -> None:
     """Launch one configuration once and check it, for ncu or compute-sanitizer. Nothing is stored."""
     from tuner.backends.registry import load_kernel
-    from tuner.checking.data import Data
-    from tuner.measure.live import LiveDevice
     from tuner.measure.machine import Machine
+    from tuner.measure.of_spec import device_of
     from tuner.problem.spec.lookup import DEFAULT_KERNEL
-    from tuner.problem.spec.problem import Problem
+    from tuner.problem.spec.problem import problem_of
     from tuner.problem.spec.workloads import resolve_workloads
     from tuner.records.values import show_all, value_like
     from tuner.run.options import Options
@@ -61,8 +60,8 @@ def command(
         except ValueError as expected:
             raise InputError(f"--set {name}={text}: it takes {expected}") from None
     with Machine(loaded, options) as machine, redirect_stdout(sys.stderr):
-        problem = Problem(loaded, workload, machine.hardware)
-        live = LiveDevice(machine, problem, Data(problem), options)
+        problem = problem_of(loaded, workload, machine.hardware)
+        live = device_of(machine, problem, options)
         configuration = loaded.completed(problem.first | chosen, problem.context)
         if unused := chosen.keys() - configuration.keys():
             raise InputError(f"--set {min(unused)}: it does not exist with {show_all(configuration)}")

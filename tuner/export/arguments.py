@@ -7,7 +7,7 @@ from tuner.problem.expressions import Expression
 from tuner.problem.spec.calls import CompiledStep
 from tuner.problem.spec.layout import layout_of
 from tuner.problem.spec.members import Member
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.steps import StepTemplate
 from tuner.records.dtypes import ELEMENT_TYPES, VECTORS
 from tuner.system.errors import InputError
@@ -47,7 +47,7 @@ class Packed:
 class Slots:
     """`problems` and `steps` are those of the export's entries, which agree in all else that is used here."""
 
-    def __init__(self, problems: list[Problem], steps: Iterable[StepTemplate]) -> None:
+    def __init__(self, problems: list[SpecProblem], steps: Iterable[StepTemplate]) -> None:
         self._problems, problem = problems, problems[0]
         self._kernel = kernel = problem.kernel
         used = {name for step in steps for name in step.uses}

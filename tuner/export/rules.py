@@ -15,7 +15,7 @@ from tuner.export.table import Entry
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.calls import CompiledStep
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.scope import applies
 from tuner.problem.spec.steps import StepTemplate
 from tuner.records.build import Build
@@ -104,7 +104,7 @@ class Rules:
         self.sizes = [name for name in kernel.variables if name not in fixed]
 
         problems = [
-            Problem(kernel, e.study.workload, hardware_from_json(e.study.attributes["device"]))
+            SpecProblem(kernel, e.study.workload, hardware_from_json(e.study.attributes["device"]))
             for e in entries
         ]
         if not all(kernel.has(e.chosen.params, p.context) for e, p in zip(entries, problems, strict=True)):
@@ -147,7 +147,12 @@ class Rules:
         return self._numbers[key]
 
     def _choice(
-        self, arch: int, problem: Problem, params: Configuration, tuned_under: list[str], build: Build | None
+        self,
+        arch: int,
+        problem: SpecProblem,
+        params: Configuration,
+        tuned_under: list[str],
+        build: Build | None,
     ) -> Choice:
         kernel, values = self.kernel, problem.values(params)
         texts = dict.fromkeys([*(c.text for c in kernel.spec_constraints), *tuned_under])
@@ -197,7 +202,7 @@ def _variables(kernel: Kernel, launch: Launch, images: Mapping[str, bytes]) -> l
 
 
 def _measured_builds(
-    entries: Sequence[Entry], problems: Sequence[Problem], cache_dir: Path | None
+    entries: Sequence[Entry], problems: Sequence[SpecProblem], cache_dir: Path | None
 ) -> list[Build | None]:
     """From the cache, or built again. Either way they must be the very bytes that were checked and timed."""
     with ExitStack() as stack:

@@ -9,16 +9,16 @@ from tuner.backends.gpu.driver import driver_is_absent
 from tuner.backends.registry import backend_of, load_kernel
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
-from tuner.checking.data import Data
+from tuner.checking.default_results import NoReference
 from tuner.export.earlier import as_measured
 from tuner.export.manifest import Manifest, ManifestEntry, read_manifest, sha256
 from tuner.measure.final_rounds import Disqualified, confirm
 from tuner.measure.live import LiveDevice
 from tuner.measure.machine import Machine
-from tuner.measure.stand_in import NoReference
+from tuner.measure.of_spec import device_of
 from tuner.measure.timing import Policy, l2_of
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import problem_of
 from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
 from tuner.records.values import Configuration, show_all
 from tuner.run.options import Options
@@ -103,7 +103,7 @@ def _builds(kernel: Kernel, entries: Sequence[ManifestEntry], options: Options) 
         )
         guard = kernel.source.require_unchanged
         with BuildPool(toolchain, f"sm_{arch}", Cache(options.cache_dir), options.jobs, guard) as pool:
-            problems = [(entry, Problem(kernel, entry.workload, entry.device)) for entry in group]
+            problems = [(entry, problem_of(kernel, entry.workload, entry.device)) for entry in group]
             builds = [
                 pool.submit(problem.program(Configuration(e.params)), retry=True) for e, problem in problems
             ]
@@ -126,9 +126,9 @@ def _runs(
                 f"nothing was tuned for sm_{machine.hardware.arch}",
             )
         for entry in here:
-            problem = Problem(kernel, entry.workload, machine.hardware)
+            problem = problem_of(kernel, entry.workload, machine.hardware)
             policy = Policy.of(Policy.warmup, None, l2_of(entry.timing or ""))
-            device = LiveDevice(machine, problem, Data(problem), replace(options, policy=policy))
+            device = device_of(machine, problem, replace(options, policy=policy))
             yield _run(device, entry, max_regression)
 
 

@@ -1,6 +1,7 @@
 """The measurers of one device model, which share its studies, and the pool that builds for them."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -10,15 +11,51 @@ from dataclasses import dataclass
 from tuner.backends.base import Backend
 from tuner.build.pool import BuildPool
 from tuner.measure.measurer import Measurer, Processor
-from tuner.measure.workload_buffers import MemoryBudget
 from tuner.records.build import Build, Program
 from tuner.records.hardware import Hardware
 
 log = logging.getLogger(__name__)
 
 
+IN_USE = 1 / 2
+KEPT = 1 / 8
+"""The shares of this machine's memory for workloads that are under way, and for those that will return."""
+_COPIES = 6
+"""A workload's datasets take about this many times the size of its arrays."""
+
+
+def installed_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 8 << 30
+
+
+@dataclass
+class MemoryBudget:
+    """A device model's `share` of the host's memory. Its methods take the size of a workload's arrays."""
+
+    share: float
+    looks_ahead: bool
+    """Whether data may be made while another workload is timed."""
+    kept_bytes: int = 0
+
+    def room_for(self, nbytes: int) -> int:
+        """How many workloads of this size may be under way at once."""
+        return max(int(self.share * IN_USE * installed_bytes() / max(_COPIES * nbytes, 1)), 1)
+
+    def keep(self, nbytes: int) -> bool:
+        """Takes room for a workload's data until its next turn, if there is any."""
+        fits = self.kept_bytes + _COPIES * nbytes <= self.share * KEPT * installed_bytes()
+        if fits:
+            self.kept_bytes += _COPIES * nbytes
+        return fits
+
+    def fits_finalists(self, nbytes: int) -> bool:
+        return 4 * _COPIES * nbytes < installed_bytes()
+
+
 @dataclass
 class DevicePool:
+    """One device model's measurers, with the build pool and the memory that they share."""
+
     hardware: Hardware
     measurers: list[Measurer]
     pool: BuildPool
@@ -52,9 +89,11 @@ def pools_by_model(
         devices = DevicePool(
             hardware, [], pool, MemoryBudget(1 / len(models), looks_ahead=remote or bool(hardware.arch))
         )
-        helpers = devices.build(program, retry=True) if (program := backend.helper_program()) else None
+        program = backend.helper_program()
+        helpers = devices.build(program, retry=True) if program else None
         for processor in alike:
-            devices.measurers.append(measurer := Measurer(processor, backend, helpers))
+            measurer = Measurer(processor, backend, helpers)
+            devices.measurers.append(measurer)
             stack.callback(measurer.close)
         device_pools.append(devices)
         if len(processors) > 1:

@@ -12,7 +12,8 @@ from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
 from tuner.records.winner import Timed, Winner
 
-MIN_ROUNDS, MAX_ROUNDS, PATIENCE_S = 15, 150, 0.5
+MIN_ROUNDS = 15
+MAX_ROUNDS = 150
 RESOLUTION = 0.002
 """Gaps below this are ties however steady they are: they follow from where code and data happen to lie."""
 _Z_99 = 2.58
@@ -29,7 +30,7 @@ class Rounds(Protocol):
     patience_s: float
     """After this long, a close race is decided on the rounds so far."""
 
-    def enter(self, contestant: Configuration | None) -> Callable[[], Any]:
+    def enter(self, contestant: Contestant, /) -> Callable[[], Any]:
         """Checks a configuration, or with None the baseline, and returns what takes one sample of it.
 
         A sample is a time in ms, or a `Consumption` where the objective is not time.
@@ -37,8 +38,11 @@ class Rounds(Protocol):
 
 
 class Disqualified(Exception):
+    """A contestant failed in the final rounds, which must then be held again without it."""
+
     def __init__(self, contestant: Contestant, failure: Failure) -> None:
-        self.contestant, self.failure = contestant, failure
+        self.contestant = contestant
+        self.failure = failure
 
 
 def confirm(
@@ -78,7 +82,9 @@ def _rounds(
     timers: Mapping[Contestant, Callable[[], float]], finalists: Sequence[Configuration], patience_s: float
 ) -> dict[Contestant, list[float]]:
     samples: dict[Contestant, list[float]] = {contestant: [] for contestant in timers}
-    order, shuffler, started = list(timers), random.Random(0), time.monotonic()
+    order = list(timers)
+    shuffler = random.Random(0)
+    started = time.monotonic()
     for done in range(1, MAX_ROUNDS + 1):
         shuffler.shuffle(order)  # Nobody always runs first, or always after the same neighbour.
         for contestant in order:

@@ -52,9 +52,17 @@ class Evidence:
 
 
 class Inspector:
+    """Launches a kernel on a workload's datasets, and raises Failure for what it should not have left."""
+
     def __init__(self, runtime: Runtime, deadline: Deadline, datasets: Sequence[Dataset]) -> None:
-        self._runtime, self._deadline, self.datasets = runtime, deadline, list(datasets)
+        self._runtime = runtime
+        self._deadline = deadline
+        self.datasets = list(datasets)
+        self._for_all = len(datasets)
+        """Datasets that are added later are for the finalists."""
         self.buffers = datasets[0].buffers
+        self.has_arrays = bool(self.buffers)
+        """A whole program has none. Each of its runs checks itself, so none is made only to be checked."""
         self._in_use: int | None = 0
         self._errors: dict[tuple[int, str, bytes], Errors] = {}
         """Of what the CPU has compared. Many configurations give the very same bytes."""
@@ -78,6 +86,33 @@ class Inspector:
             self._runtime.use(self.datasets[number].buffers)
             self._in_use = number
 
+    def before_timing(self, launch: Launcher, evidence: Evidence) -> None:
+        if self.has_arrays:
+            self.run(launch, 0, evidence)
+
+    def after_timing(self, launch: Launcher, evidence: Evidence) -> None:
+        """A race, or state kept between launches, may only show by now."""
+        if not self.has_arrays:
+            return
+        validate = evidence.validate
+        evidence.validate = False
+        self.look(evidence)
+        evidence.validate = validate
+        other_datasets = range(1, self._for_all)
+        for number in other_datasets or [0]:
+            self.run(launch, number, evidence, again=True)
+
+    def run_repeatedly(self, launch: Launcher, launches: int, evidence: Evidence) -> None:
+        """The data changes with each launch, or a race could read what the last one left, and be right."""
+        other_datasets = range(1, len(self.datasets))
+        # One dataset at a time, since a GPU holds only one beside the timed one.
+        for other in other_datasets or [0]:
+            self.run(launch, other, evidence, again=True)
+            if other <= 1 or self.datasets[other].is_exact:
+                for _ in range(launches // 2):
+                    self.run(launch, 0, evidence, again=True)
+                    self.run(launch, other, evidence, again=True)
+
     def run(self, launch: Launcher, number: int, evidence: Evidence, *, again: bool = False) -> None:
         """One checked launch, from poisoned outputs. `again`, it finds the scratch that the last one left."""
         self.use(number)
@@ -88,15 +123,18 @@ class Inspector:
         except Failure as failure:
             if number and not failure.fatal:  # If the timed data fails too by now, the data is not the cause.
                 self.run(launch, 0, evidence, again=True)
-            notes = [failure.log, self.datasets[number].about or "It passed an earlier launch." * again]
-            log = "\n".join(filter(None, notes))
+            about = self.datasets[number].about
+            if again and not about:
+                about = "It passed an earlier launch."
+            log = "\n".join(filter(None, [failure.log, about]))
             raise Failure(failure.status, failure.reason, failure.fatal, log, failure.errors) from failure
 
     def look(self, evidence: Evidence) -> None:
         number = self._in_use
         assert number is not None
         self._deadline.allow(HOUSEKEEPING_S)
-        dataset, (findings, on_device) = self.datasets[number], self._runtime.inspect()
+        dataset = self.datasets[number]
+        findings, on_device = self._runtime.inspect()
         for name, finding in findings.items():
             # A write beyond a guard band could have hit anything, so the worker goes too.
             if finding & (Finding.BEFORE | Finding.AFTER):
@@ -120,9 +158,11 @@ class Inspector:
         assert buffer.expected
         expected = replace(buffer.expected, judges_whole=False) if evidence.lenient else buffer.expected
         if is_suspect or (errors and not is_right(errors, expected)):
-            if (key := (number, buffer.name, self._runtime.digest(buffer.name))) not in self._errors:
+            key = number, buffer.name, self._runtime.digest(buffer.name)
+            if key not in self._errors:
                 self._errors[key] = errors_of(self._runtime.read(buffer.name), buffer.expected)
-            if not is_right(errors := self._errors[key], expected):
+            errors = self._errors[key]
+            if not is_right(errors, expected):
                 found = self._runtime.read(buffer.name)
                 reason, log = describe(buffer.name, found, expected, errors, buffer.poison)
                 sizes = (errors.largest, errors.norm) if errors.largest else None
@@ -131,8 +171,9 @@ class Inspector:
             evidence.errors.setdefault(buffer.name, errors)
 
     def _collect(self, number: int, evidence: Evidence) -> None:
-        """Each different result once."""
-        if (names := evidence.wanted) is None:
+        """Keeps each different result once, for the user's check."""
+        names = evidence.wanted
+        if names is None:
             return
         alike = [found for found in evidence.found if found.dataset == number]
         if len(alike) > 1 and sum(a.nbytes for f in alike for a in f.arrays.values()) > _MOST_RETURNED_BYTES:

@@ -29,7 +29,7 @@ GPU_COUNTER = "tuner.backends.gpu.driver:GpuCounter"
 def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> list[DevicePool]:
     backend = backend_of(kernel)
     gpus = chosen_gpus(uses_gpu(kernel, options.device), options.device)[: options.workers]
-    if kernel.command and len(gpus) > 1:
+    if backend.may_use_gpu and len(gpus) > 1:
         raise InputError(f"--device {options.device}: a whole program's runs take turns; choose one GPU")
     if gpus and options.workers and options.device is None:
         raise InputError("--workers: say which GPUs with --device all or --device 0,1")
@@ -40,7 +40,8 @@ def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> li
         for gpu, worker in zip(gpus, workers, strict=False)
     ]
     try:
-        toolchain, guard = first_toolchain(kernel, options.backend), kernel.source.require_unchanged
+        toolchain = first_toolchain(kernel, options.backend)
+        guard = kernel.source.require_unchanged
         # Each model's pool names its own target.
         pool = stack.enter_context(BuildPool(toolchain, "", Cache(options.cache_dir), options.jobs, guard))
         choose_compiler(pool, kernel, options.backend)
@@ -50,8 +51,9 @@ def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> li
             for gpu, hardware, worker in zip(gpus, asked, workers, strict=False)
         ] or [Processor("the CPU", this_cpu(), None, worker, start) for worker in workers]
     # In one order, so that two runs never wait for each other. The measurers close before the locks do.
-    for processor in sorted(processors, key=lambda processor: processor.hardware.uuid) if gpus else ():
-        stack.enter_context(reserved(processor.hardware, processor.name))
+    if gpus:
+        for processor in sorted(processors, key=lambda processor: processor.hardware.uuid):
+            stack.enter_context(reserved(processor.hardware, processor.name))
     return pools_by_model(stack, processors, backend, pool, remote=False)
 
 
@@ -88,7 +90,7 @@ def count_gpus() -> int:
 
 def uses_gpu(kernel: Kernel, device: DeviceChoice | None) -> bool:
     """A whole program is taken to use the machine's GPU, if there is one, unless `--device cpu` denies it."""
-    if not kernel.command:
+    if not backend_of(kernel).may_use_gpu:
         return kernel.language.on_gpu
     return str(device).lower() not in ("cpu", "host") and (device is not None or not driver_is_absent())
 

@@ -25,3 +25,5 @@ class MeasureOptions:
     policy: Policy = field(default_factory=Policy)
     timeout_s: float | None = None
     objective: str = "time"
+    vets_all_finalists: bool = True
+    """Else only the winner gets the thorough check: enough where no other finalist can be exported."""

@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from tuner.system.errors import InputError
@@ -12,23 +13,34 @@ SAMPLE_MS = 0.2
 """Launches are batched until a sample lasts this long, so that the timer's own 2 µs count for 1%."""
 MAX_BATCH = 128
 
-LOSER, HOPELESS = 1.15, 3.0
+LOSER = 1.15
+HOPELESS = 3.0
 """Multiples of the best time beyond which three samples, or one, are enough."""
 SPILLING_BYTES = 1024
 TIGHT = 0.005
-MIN_SAMPLES, MAX_SAMPLES, PATIENCE_S = 10, 200, 0.05
+MIN_SAMPLES = 10
+MAX_SAMPLES = 200
 PROGRAM_RUNS = 3
 ROTATING = "rotating"
+
+OpenTimer = Callable[[float | None], AbstractContextManager[Callable[[], float]]]
+"""Gives a timer of single launches or, when told how long one takes, of batches of them."""
 
 
 @dataclass(frozen=True)
 class Policy:
+    """How a kernel is timed."""
+
     warmup: int = 5
     iters: int | None = None
     """A fixed number of samples, or None to follow the noise."""
     cold_l2: bool = False
     rotating: tuple[str, ...] | None = None
     """For `--l2 rotate`: the arrays that the spec names for it, if any."""
+    patience_s: float = 0.05
+    """After this long, a noisy time is taken from the samples so far."""
+    rounds_patience_s: float = 0.5
+    """The same for a close race in the final rounds."""
 
     @classmethod
     def of(cls, warmup: int, iters: int | None, l2: str) -> "Policy":
@@ -38,39 +50,53 @@ class Policy:
 
     @property
     def l2(self) -> str:
-        return "cold" if self.cold_l2 else "warm" if self.rotating is None else "rotate"
+        if self.cold_l2:
+            return "cold"
+        return "warm" if self.rotating is None else "rotate"
+
+    def take_samples(self, open_timer: OpenTimer, best_ms: float, spill_bytes: int) -> list[float]:
+        with open_timer(None) as single:
+            samples = [single()]
+            if is_hopeless(samples[0], best_ms, spill_bytes):
+                samples.append(single())  # One slow sample may be a hiccup.
+            if is_hopeless(min(samples), best_ms, spill_bytes) and not self.iters:
+                return [min(samples)]
+            samples += [single() for _ in range(self.warmup - len(samples))]
+        with open_timer(min(samples)) as batched:
+            return collect(batched, self, best_ms)
 
     def __str__(self) -> str:
         # Part of the fingerprint: change "adaptive" to "adaptive 2" when the rules here change a time.
         samples = f"{self.iters} samples" if self.iters else "adaptive samples"
-        l2 = (
-            f"{self.l2} L2"
-            if self.rotating is None
-            else f"{ROTATING} {' '.join(self.rotating) or 'all arrays'}"
-        )
+        l2 = f"{self.l2} L2"
+        if self.rotating is not None:
+            l2 = f"{ROTATING} {' '.join(self.rotating) or 'all arrays'}"
         return f"{self.warmup} warm-ups, {samples}, {l2}"
+
+
+class ProgramPolicy(Policy):
+    """How a whole program is timed. A run may take minutes, and does its own warming up."""
+
+    def take_samples(self, open_timer: OpenTimer, best_ms: float, spill_bytes: int) -> list[float]:
+        with open_timer(None) as run:
+            samples = [run()]
+            if self.iters or samples[0] <= HOPELESS * best_ms:
+                samples += [run() for _ in range((self.iters or PROGRAM_RUNS) - 1)]
+        return samples
+
+    def __str__(self) -> str:
+        return f"the median of {self.iters or PROGRAM_RUNS} runs"
 
 
 def l2_of(timing: str) -> str:
     """The `--l2` of a policy's text."""
-    return "rotate" if f", {ROTATING} " in timing else "cold" if "cold" in timing else "warm"
+    if f", {ROTATING} " in timing:
+        return "rotate"
+    return "cold" if "cold" in timing else "warm"
 
 
 def batch_for(time_ms: float) -> int:
     return min(math.ceil(SAMPLE_MS / max(time_ms, 1e-6)), MAX_BATCH)
-
-
-def program_timing(policy: Policy) -> str:
-    """For a whole program's fingerprint, in place of the policy's own text."""
-    return f"the median of {policy.iters or PROGRAM_RUNS} runs"
-
-
-def collect_runs(sample: Callable[[], float], policy: Policy, best_ms: float) -> list[float]:
-    """A whole program may take minutes, and does its own warming up."""
-    samples = [sample()]
-    if policy.iters or samples[0] <= HOPELESS * best_ms:
-        samples += [sample() for _ in range((policy.iters or PROGRAM_RUNS) - 1)]
-    return samples
 
 
 def is_hopeless(time_ms: float, best_ms: float, spill_bytes: int) -> bool:
@@ -81,12 +107,13 @@ def is_hopeless(time_ms: float, best_ms: float, spill_bytes: int) -> bool:
 def collect(sample: Callable[[], float], policy: Policy, best_ms: float) -> list[float]:
     if policy.iters:
         return [sample() for _ in range(policy.iters)]
-    started, samples = time.monotonic(), [sample() for _ in range(3)]
+    started = time.monotonic()
+    samples = [sample() for _ in range(3)]
     # Noise only adds time, so even the lowest sample of a loser is slow.
     while min(samples) <= LOSER * best_ms and len(samples) < MAX_SAMPLES:
         if len(samples) >= MIN_SAMPLES:
             low, high = median_interval(samples)
-            if high - low <= 2 * TIGHT * low or time.monotonic() - started > PATIENCE_S:
+            if high - low <= 2 * TIGHT * low or time.monotonic() - started > policy.patience_s:
                 break
         samples.append(sample())
     return samples

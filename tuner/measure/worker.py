@@ -3,7 +3,7 @@
 import inspect
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -26,12 +26,15 @@ from tuner.records.values import Workload
 from tuner.system.errors import MachineError
 from tuner.system.process import Deadline
 
-VETTING_LAUNCHES, QUICK_MS = 128, 10
+VETTING_LAUNCHES = 128
+QUICK_MS = 10
 """A finalist is checked over this many launches. One that is not quick gets a quarter of a second."""
 
 
 @dataclass(frozen=True)
-class Rules:
+class Instructions:
+    """How the worker is to check and time one configuration."""
+
     policy: timing.Policy
     validate: bool
     timeout_s: float
@@ -49,26 +52,34 @@ class Rules:
 
 @dataclass(frozen=True)
 class Baseline:
+    """A library's way to do the same work, which the winner is timed against."""
+
     function: NamedFunction
     scalars: Mapping[str, Any]
     variables: Workload = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Timing:
-    time_ms: float
-    spread_ms: float
-    samples: int
-    flags: tuple[str, ...]
+class Report:
+    """What the worker has seen of one configuration. A check alone has no time."""
+
+    time_ms: float | None = None
+    spread_ms: float | None = None
+    samples: int = 0
+    flags: tuple[str, ...] = ()
     errors: tuple[float | None, float | None] = (None, None)
     """The largest and the norm-wise one."""
     found: Sequence[Found] = ()
 
 
 class MeasuringWorker:
+    """The object that a `Measurer` calls in its worker process. Its methods raise Failure."""
+
     def __init__(self, scratch: Path, deadline: Deadline) -> None:
-        self._scratch, self._deadline = scratch, deadline
-        self._held, self._timers = ExitStack(), list[Callable[[], float | Consumption]]()
+        self._scratch = scratch
+        self._deadline = deadline
+        self._held = ExitStack()
+        self._timers: list[Callable[[], float | Consumption]] = []
         self._baselines: dict[NamedFunction, Callable[..., Launcher]] = {}
 
     def describe_gpu(self, index: int) -> Hardware:
@@ -77,10 +88,8 @@ class MeasuringWorker:
         return describe_gpu(index)
 
     def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
-        self._runtime, self._gpu_number = (
-            backend.open_runtime(gpu, hardware, helpers, self._scratch),
-            gpu or 0,
-        )
+        self._runtime = backend.open_runtime(gpu, hardware, helpers, self._scratch)
+        self._gpu_number = gpu or 0
         self._hardware = hardware
 
     def require_energy_counter(self, hardware: Hardware) -> None:
@@ -95,99 +104,82 @@ class MeasuringWorker:
 
     def load(self, datasets: Sequence[Dataset]) -> None:
         """Those that every configuration is checked on, the timed one first."""
-        self._inspector, self._for_all = Inspector(self._runtime, self._deadline, datasets), len(datasets)
+        self._inspector = Inspector(self._runtime, self._deadline, datasets)
 
     def add(self, datasets: Sequence[Dataset]) -> None:
         """Those for finalists."""
         self._inspector.datasets += datasets
 
-    def check(self, candidate: Candidate, rules: Rules) -> list[Found]:
+    def check(self, candidate: Candidate, instructions: Instructions) -> Report:
         """One launch, on the timed data."""
+        evidence = instructions.evidence()
         with self._inspector.bound(candidate) as launch:
-            self._inspector.run(launch, 0, evidence := rules.evidence())
-        return evidence.found
+            self._inspector.run(launch, 0, evidence)
+        return Report(found=evidence.found)
 
-    def outputs(self, candidate: Candidate, rules: Rules) -> dict[str, np.ndarray]:
+    def outputs(self, candidate: Candidate, instructions: Instructions) -> dict[str, np.ndarray]:
         """What a configuration computes, to stand in for a reference."""
         results = tuple(buffer.name for buffer in self._inspector.buffers if buffer.is_result)
-        return self.check(candidate, replace(rules, wanted=results))[0].arrays
+        return self.check(candidate, replace(instructions, wanted=results)).found[0].arrays
 
-    def vet(self, candidate: Candidate, rules: Rules) -> list[Found]:
+    def vet(self, candidate: Candidate, instructions: Instructions) -> Report:
         """A finalist's check: on all data, and over enough launches for a race to show."""
-        inspector, evidence = self._inspector, replace(rules.evidence(), validate=True)
+        inspector = self._inspector
+        if not inspector.has_arrays:
+            return Report()
+        evidence = replace(instructions.evidence(), validate=True)
         with inspector.bound(candidate) as launch:
             inspector.run(launch, 0, evidence)
             evidence.validate = False
-            with self._timer(launch, 1, rules) as single:
+            with self._timer(launch, 1, instructions) as single:
                 time_ms = min(single(), single())
             launches = VETTING_LAUNCHES if time_ms < QUICK_MS else max(int(250 / time_ms), 4)
-            # One dataset at a time, since a GPU holds only one beside the timed one.
-            for other in range(1, len(inspector.datasets)) or [0]:
-                rounds = launches // 2 if other <= 1 or inspector.datasets[other].is_exact else 0
-                # The data changes each time, or a race could read what the last launch left, and be right.
-                for number in (other, *(0, other) * rounds):
-                    inspector.run(launch, number, evidence, again=True)
-        return evidence.found
+            inspector.run_repeatedly(launch, launches, evidence)
+        return Report(found=evidence.found)
 
-    def sanitize(self, candidate: Candidate, rules: Rules) -> None:
+    def sanitize(self, candidate: Candidate, instructions: Instructions) -> None:
         self._deadline.allow(2 * sanitizer.LIMIT_S + HOUSEKEEPING_S)
         buffers = [replace(b, expected=None) for b in self._inspector.buffers_of(candidate)]
         sanitizer.sanitize(self._gpu_number, candidate, buffers, self._scratch)
 
-    def measure(self, candidate: Candidate, rules: Rules) -> Timing:
-        if candidate.command:
-            return self._measure_program(candidate, rules)
-        policy, inspector, evidence = rules.policy, self._inspector, rules.evidence()
+    def measure(self, candidate: Candidate, instructions: Instructions) -> Report:
+        inspector = self._inspector
+        evidence = instructions.evidence()
+        spill_bytes = candidate.build.resources.get("spill_bytes", 0)
         with inspector.bound(candidate) as launch:
-            inspector.run(launch, 0, evidence)
-            with self._timer(launch, 1, rules) as single:
-                samples = [single()]
-                spill_bytes = candidate.build.resources.get("spill_bytes", 0)
-                if timing.is_hopeless(samples[0], rules.best_ms, spill_bytes):
-                    samples.append(single())  # One slow sample may be a hiccup.
-                hopeless = timing.is_hopeless(min(samples), rules.best_ms, spill_bytes) and not policy.iters
-                if not hopeless:
-                    samples += [single() for _ in range(policy.warmup - len(samples))]
-            if hopeless:
-                samples = [min(samples)]
-            else:
-                with self._timer(launch, self._batch(min(samples), rules), rules) as batched:
-                    samples = timing.collect(batched, policy, rules.best_ms)
+
+            def open_timer(time_ms: float | None) -> AbstractContextManager[Timer]:
+                return self._timer(launch, self._batch(time_ms, instructions) if time_ms else 1, instructions)
+
+            inspector.before_timing(launch, evidence)
+            samples = instructions.policy.take_samples(open_timer, instructions.best_ms, spill_bytes)
             flags = self._runtime.disturbances()
-            # A race, or state kept between launches, may only show by now.
-            evidence.validate = False
-            inspector.look(evidence)
-            evidence.validate = rules.validate
-            for number in range(1, self._for_all) or [0] * bool(inspector.buffers):
-                inspector.run(launch, number, evidence, again=True)
-        time_ms, spread_ms = statistics.median(samples), timing.spread(samples)
-        return Timing(time_ms, spread_ms, len(samples), flags, evidence.sizes, evidence.found)
+            inspector.after_timing(launch, evidence)
+        time_ms = statistics.median(samples)
+        return Report(time_ms, timing.spread(samples), len(samples), flags, evidence.sizes, evidence.found)
 
-    def _measure_program(self, candidate: Candidate, rules: Rules) -> Timing:
-        """Each run is its own check."""
-        with self._runtime.bind(candidate) as launch, self._timer(launch, 1, rules) as single:
-            samples = timing.collect_runs(single, rules.policy, rules.best_ms)
-        flags = self._runtime.disturbances()
-        return Timing(statistics.median(samples), timing.spread(samples), len(samples), flags)
-
-    def hold(self, contestant: Candidate | Baseline, rules: Rules) -> int:
+    def hold(self, contestant: Candidate | Baseline, instructions: Instructions) -> int:
         """Checks a contestant of the final rounds and keeps it loaded. Returns its number for `sample`."""
         self._inspector.use(0)
         with ExitStack() as stack:
+            baseline = None
             if isinstance(contestant, Baseline):
-                stack.enter_context(_blamed_on(contestant))
-                launch = self._bind_baseline(contestant, self._runtime.baseline_arguments())
+                baseline = contestant
+                stack.enter_context(_blamed_on(baseline))
+                launch = self._bind_baseline(baseline, self._runtime.baseline_arguments())
                 self._runtime.run(launch)  # A library loads itself in its first call, with no deadline.
             else:
                 launch = stack.enter_context(self._inspector.bound(contestant))
-            batch, baseline = 1, contestant if isinstance(contestant, Baseline) else None
-            if isinstance(contestant, Baseline) or not contestant.command:
-                # A library need not round as well as the kernels that are tuned.
-                self._inspector.run(launch, 0, Evidence(rules.timeout_s, lenient=bool(baseline)))
-                with self._timer(launch, 1, rules, baseline) as single:
-                    batch = self._batch(min(single() for _ in range(2)), rules)
-            timer = stack.enter_context(self._timer(launch, batch, rules, baseline))
-            self._timers.append(partial(self._consumption, timer, rules) if rules.window_s else timer)
+            # A library need not round as well as the kernels that are tuned.
+            self._inspector.before_timing(launch, Evidence(instructions.timeout_s, lenient=bool(baseline)))
+            batch = 1
+            if self._is_batched(instructions):
+                with self._timer(launch, 1, instructions, baseline) as single:
+                    batch = self._batch(min(single(), single()), instructions)
+            timer = stack.enter_context(self._timer(launch, batch, instructions, baseline))
+            self._timers.append(
+                partial(self._consumption, timer, instructions) if instructions.window_s else timer
+            )
             self._held.enter_context(stack.pop_all())
         return len(self._timers) - 1
 
@@ -212,32 +204,37 @@ class MeasuringWorker:
         arguments = {name: value for name, value in arguments.items() if name not in workspaces}
         return function(**{**asked, **arguments, **baseline.scalars})
 
-    def _batch(self, time_ms: float, rules: Rules) -> int:
-        batch_for = energy.batch_for if rules.window_s else timing.batch_for
-        return 1 if self._prepares_each_run(rules) else batch_for(time_ms)
+    def _batch(self, time_ms: float, instructions: Instructions) -> int:
+        batch_for = energy.batch_for if instructions.window_s else timing.batch_for
+        return batch_for(time_ms) if self._is_batched(instructions) else 1
 
-    def _prepares_each_run(self, rules: Rules) -> bool:
+    def _is_batched(self, instructions: Instructions) -> bool:
+        return self._inspector.has_arrays and not self._prepares_each_run(instructions)
+
+    def _prepares_each_run(self, instructions: Instructions) -> bool:
         restores = any(buffer.needs_restoring for buffer in self._inspector.buffers)
-        return rules.policy.cold_l2 or (restores and rules.policy.rotating is None)
+        return instructions.policy.cold_l2 or (restores and instructions.policy.rotating is None)
 
-    def _consumption(self, timer: Timer, rules: Rules) -> Consumption:
-        assert rules.window_s
-        counter, between = self._energy_counter(self._hardware), None
-        if self._prepares_each_run(rules):
-            with self._timer(lambda: None, 1, rules) as preparing:
-                between = energy.measure_window(preparing, counter, rules.window_s)
-        return energy.measure_window(timer, counter, rules.window_s).consumption(between)
+    def _consumption(self, timer: Timer, instructions: Instructions) -> Consumption:
+        assert instructions.window_s
+        counter = self._energy_counter(self._hardware)
+        between = None
+        if self._prepares_each_run(instructions):
+            with self._timer(lambda: None, 1, instructions) as preparing:
+                between = energy.measure_window(preparing, counter, instructions.window_s)
+        return energy.measure_window(timer, counter, instructions.window_s).consumption(between)
 
     @contextmanager
     def _timer(
-        self, launch: Launcher, batch: int, rules: Rules, baseline: Baseline | None = None
+        self, launch: Launcher, batch: int, instructions: Instructions, baseline: Baseline | None = None
     ) -> Iterator[Timer]:
         def sample() -> float:
-            self._deadline.allow(rules.timeout_s)
+            self._deadline.allow(instructions.timeout_s)
             return max(timer(), 1e-6)
 
-        if (names := rules.policy.rotating) is None:
-            opening = self._runtime.timer(launch, batch, rules.policy.cold_l2)
+        names = instructions.policy.rotating
+        if names is None:
+            opening = self._runtime.timer(launch, batch, instructions.policy.cold_l2)
         else:
             rotation = Rotation(names, partial(self._bind_baseline, baseline) if baseline else None)
             opening = self._runtime.rotating_timer(launch, batch, rotation)

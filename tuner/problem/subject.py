@@ -1,5 +1,6 @@
 """What a study is about. A device describes it, and the study is named and matched by it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +15,8 @@ TABLE_KERNEL = "table"
 
 @dataclass(frozen=True)
 class Subject:
+    """One kernel, workload and device model, with its space and the conditions that it is measured under."""
+
     kernel: str
     workload: Workload
     space: Space
@@ -35,6 +38,8 @@ class Subject:
     """What only the final rounds depend on, by name. They are held again when it changes."""
     conf: str | None = None
     """The name of the file that gave the parameters' values, unless the spec did."""
+    measured_first: Sequence[Configuration] = ()
+    """They follow the default, before any search."""
 
     @property
     def objective(self) -> str:

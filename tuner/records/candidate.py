@@ -11,15 +11,25 @@ from tuner.records.steps import Step
 
 @dataclass(frozen=True)
 class Candidate:
+    """A build, and the launches to make of it."""
+
     build: Build
     steps: tuple[Step, ...]
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Of the arrays whose shapes use parameters."""
-    command: Run | None = None
-    """A whole program has this, and no steps."""
 
     @cached_property
     def key(self) -> str:
-        if self.command:
-            return command_key(self.build, self.command)
+        """A measurement's `binary`. Candidates with the same one take the same time."""
         return binary_key(self.build, self.steps, self.shapes)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProgramCandidate(Candidate):
+    """A whole program's build, and the command that runs it. It has no steps."""
+
+    run: Run
+
+    @cached_property
+    def key(self) -> str:
+        return command_key(self.build, self.run)

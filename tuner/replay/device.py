@@ -6,12 +6,12 @@ from concurrent.futures import Future
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER
 from tuner.problem.space import MAX_VALUES, Axis, Space
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.subject import TABLE_KERNEL, Subject
 from tuner.records.build import Build
 from tuner.records.codecs import hardware_from_json
@@ -19,6 +19,7 @@ from tuner.records.hardware import Hardware, typical_hardware
 from tuner.records.measurement import Measurement
 from tuner.records.objectives import in_fingerprint
 from tuner.records.values import Configuration, Workload, in_order, names_in, show_all
+from tuner.records.verdict import Verdict
 from tuner.replay.energy import ranked_by
 from tuner.replay.formats import read_table
 from tuner.replay.recordings import list_workloads, rows_of, shipped_recordings, workloads_of
@@ -31,12 +32,32 @@ RECORDING_FORMAT = 1
 _UNKNOWN = Hardware("an unnamed device")
 
 
-class ReplayDevice:
-    jobs = 1
+_T = TypeVar("_T")
+_ONE_MEASURER = [object()]
 
-    def __init__(self, subject: Subject, rows: Sequence[Measurement], problem: Problem | None = None) -> None:
-        self.subject, self._problem = subject, problem
+
+class ReplayDevice:
+    """Answers from a table, at once and in the caller's thread, so a seed gives the same run each time."""
+
+    jobs = 1
+    room = 1
+    measurers = _ONE_MEASURER
+
+    def __init__(
+        self, subject: Subject, rows: Sequence[Measurement], problem: SpecProblem | None = None
+    ) -> None:
+        self.subject = subject
+        self._problem = problem
         self._rows = {row.params: row for row in rows}
+
+    def start(self, measurer: object, work: Callable[[Self], _T]) -> Future[_T]:
+        return finished(work(self))
+
+    def prepare(self) -> None:
+        pass
+
+    def put_aside(self) -> None:
+        pass
 
     def build(self, configuration: Configuration, *, retry: bool = False) -> Future[Build]:
         return finished(Build())
@@ -52,8 +73,20 @@ class ReplayDevice:
     def launches(self, configuration: Configuration) -> list[dict[str, Any]]:
         return self._problem.launch_sizes(configuration) if self._problem else []
 
+    def consumption(self, configuration: Configuration, best_ms: float) -> None:
+        return None
+
+    def conclude(self, valid: Sequence[Configuration]) -> Verdict:
+        return Verdict()
+
     def rounds(self, best_ms: float) -> None:
         return None
+
+    def vet(self, configuration: Configuration, best_ms: float) -> None:
+        pass
+
+    def warnings(self, time_ms: float) -> tuple[str, ...]:
+        return ()
 
 
 def replay_table(path: Path, objective: str = "time") -> ReplayDevice:
@@ -83,7 +116,7 @@ def space_of(rows: Sequence[Measurement], path: Path) -> Space:
 
 def replay_kernel(path: Path, kernel: Kernel, workload: Workload, objective: str = "time") -> ReplayDevice:
     """The kernel's own legal set, as far as the table has it."""
-    problem = Problem(kernel, workload, typical_hardware("sm_90"))
+    problem = SpecProblem(kernel, workload, typical_hardware("sm_90"))
     rows = ranked_by(objective, _rows_for(problem, path, read_table(path, objective)), path)
     device = _within(problem, path, rows, objective=objective)
     if not device.subject.space.size:
@@ -116,7 +149,7 @@ def _from_fullest(
     workload: Workload,
 ) -> ReplayDevice:
     fitting = {
-        path: Problem(kernel, workload, hardware_from_json(about["device"]))
+        path: SpecProblem(kernel, workload, hardware_from_json(about["device"]))
         for path, about in recordings.items()
         if workload in workloads_of(about)
     }
@@ -137,14 +170,14 @@ def _cannot_replay(why: str) -> MachineError:
     )
 
 
-def _rows_for(problem: Problem, path: Path, table: Sequence[Measurement]) -> list[Measurement]:
+def _rows_for(problem: SpecProblem, path: Path, table: Sequence[Measurement]) -> list[Measurement]:
     if not (rows := rows_of(problem.variables, table)):
         raise InputError(f"{path} has no row for {show_all(problem.workload)}")
     return rows
 
 
 def _within(
-    problem: Problem,
+    problem: SpecProblem,
     path: Path,
     rows: list[Measurement],
     recording: Mapping[str, Any] | None = None,

@@ -3,18 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tuner.measure.live import LiveDevice
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.objectives import value_of
 from tuner.records.winner import Timed, Winner, leaders
+from tuner.run.device import Device
 
 LEAST_POWER = 0.5
 """No configuration is taken to draw less than this share of the leader's watts."""
-FINALISTS, WITHIN = 4, 1.1
+FINALISTS = 4
+WITHIN = 1.1
 
 
 def with_energy(
-    measurement: Measurement, leader: Measurement | None, device: LiveDevice, best_ms: float
+    measurement: Measurement, leader: Measurement | None, device: Device, best_ms: float
 ) -> Measurement:
     """One that cannot win gets no window, and is ranked as if it drew what the leader does."""
     objective = device.subject.objective
@@ -29,6 +30,8 @@ def with_energy(
         used = device.consumption(measurement.params, best_ms)
     except Failure as failure:
         return measurement.failed(failure)
+    if used is None:
+        return measurement
     value = value_of(objective, used.time_ms, used.energy_j)
     return replace(measurement, energy_j=used.energy_j, power_w=used.power_w, objective_value=value)
 
@@ -44,7 +47,8 @@ def fastest_of(measurements: Iterable[Measurement]) -> Measurement:
 def finalists_by_energy(measurements: Iterable[Measurement]) -> list[Measurement]:
     """Fewer than by time, since each costs seconds. The fastest is the last, unless it leads anyway."""
     valid = [m for m in measurements if m.ok]
-    if not (ahead := leaders(valid, FINALISTS)):
+    ahead = leaders(valid, FINALISTS)
+    if not ahead:
         return []
     close = [m for m in ahead if m.score <= WITHIN * ahead[0].score]
     fastest = fastest_of([*close, *valid])

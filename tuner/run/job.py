@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from tuner.measure.live import LiveDevice
-from tuner.measure.stand_in import NoReference
+from tuner.checking.default_results import NoReference
 from tuner.records.build import Build, machines_fault
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, show_all
+from tuner.records.verdict import Verdict
 from tuner.records.winner import Winner
-from tuner.run.device import Device, Site
+from tuner.run.device import Device
 from tuner.run.energy import leader_by_energy, with_energy
 from tuner.run.options import Options
 from tuner.run.results import cause_of
@@ -37,16 +37,20 @@ class Progress:
 
 
 class Job:
+    """A workload's device and study, and the measurements that count in this run."""
+
     def __init__(
         self,
         device: Device,
-        site: Site,
         record: Record,
         options: Options,
         related: Callable[[], list[list[Measurement]]],
     ) -> None:
-        self.device, self.record, self.subject, self.related = device, record, device.subject, related
-        self.site = site
+        self.device = device
+        self.record = record
+        self.subject = device.subject
+        self.related = related
+        self.verdict = Verdict()
         self.measured_now = 0
         self.winner: Winner | None = None
         self.abandoned = False
@@ -75,7 +79,7 @@ class Job:
     def measure(self, configuration: Configuration, build: Build, device: Device) -> Measurement:
         """Runs in a measurer's thread, and changes nothing."""
         measurement = device.measure(configuration, build, self.best_ms, self._twins)
-        if self.subject.objective != "time" and isinstance(device, LiveDevice):
+        if self.subject.objective != "time":
             return with_energy(measurement, self._least_energy, device, self.best_ms)
         return measurement
 
@@ -100,6 +104,18 @@ class Job:
         if not measurement.ok and not self.subject.replayed_from:
             self._announce(measurement)
 
+    def conclude(self, device: Device) -> None:
+        """Has the device judge all valid configurations as a set. Only those that it favours can win."""
+        self.verdict = device.conclude([m.params for m in self.current.values() if m.ok])
+        for configuration, failure in self.verdict.refused.items():
+            self.add(self.current[configuration].failed(failure), datetime.now(UTC))
+
+    @property
+    def eligible(self) -> list[Measurement]:
+        """Those that may win, if they are valid."""
+        passed_over = set(self.verdict.passed_over)
+        return [m for m in self.current.values() if m.params not in passed_over]
+
     def finish(self, winner: Winner | None, contest: str) -> None:
         self.winner = winner
         self.record.finish(winner, contest)
@@ -119,7 +135,8 @@ class Job:
 
     def _announce(self, failure: Measurement) -> None:
         """The first failure of a cause is shown at once: it may be a typo that fails them all."""
-        if (cause := cause_of(failure)) not in self._causes and len(self._causes) < _CAUSES_SHOWN:
+        cause = cause_of(failure)
+        if cause not in self._causes and len(self._causes) < _CAUSES_SHOWN:
             self._causes.add(cause)
             lines = failure.log.splitlines()[:12]
             detail = lines if any(failure.reason in line for line in lines) else [failure.reason, *lines]

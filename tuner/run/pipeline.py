@@ -19,8 +19,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from tuner.checking.default_results import NoReference
 from tuner.measure.measurer import MeasurerLost
-from tuner.measure.stand_in import NoReference
 from tuner.records.build import Build
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
@@ -64,7 +64,7 @@ def run(jobs: Sequence[Job], plan: Plan) -> None:
     events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
     by_model = defaultdict(list)
     for job in jobs:
-        by_model[id(job.site.measurers)].append(job)
+        by_model[id(job.device.measurers)].append(job)
     models = [_ModelQueue(alike, plan, events) for alike in by_model.values()]
     try:
         while active := [workload for model in models for workload in model.advance()]:
@@ -105,8 +105,8 @@ class _ModelQueue:
 
     def __init__(self, jobs: Sequence[Job], plan: Plan, events: queue.SimpleQueue[Any]) -> None:
         self._waiting, self._plan, self._events = deque(jobs), plan, events
-        self._spare = deque(jobs[0].site.measurers)
-        self._room = min(job.site.room for job in jobs)
+        self._spare = deque(jobs[0].device.measurers)
+        self._room = min(job.device.room for job in jobs)
         self._width = min(len(self._spare), self._room)
         self._turns = deque(
             math.ceil(len(jobs) / self._width) - position // self._width for position in range(len(jobs))
@@ -121,14 +121,14 @@ class _ModelQueue:
                 self.active.remove(workload)
                 self._spare += workload.idle
                 if self._takes_turns:
-                    workload.job.site.put_aside()
+                    workload.job.device.put_aside()
             if not self._admits():
                 break
             job = self._waiting.popleft()
-            job.site.prepare()
+            job.device.prepare()
             self.active.append(_ActiveWorkload(job, self._plan(job, self._turns.popleft()), self._events))
             for later in islice(self._waiting, min(PREPARED_AHEAD, self._room - len(self.active))):
-                later.site.prepare()
+                later.device.prepare()
         self._lend()
         for workload in self.active:
             workload.dispatch()
@@ -308,10 +308,12 @@ class _ActiveWorkload:
                 then(result)
 
         self._busy += 1
-        self.job.site.start(measurer, work).add_done_callback(lambda f: self._events.put(partial(collect, f)))
+        self.job.device.start(measurer, work).add_done_callback(
+            lambda f: self._events.put(partial(collect, f))
+        )
 
     def _dismiss(self, measurer: Hashable, loss: MeasurerLost) -> None:
-        (measurers := self.job.site.measurers).remove(measurer)
+        (measurers := self.job.device.measurers).remove(measurer)
         if not measurers:
             name = self.job.subject.hardware.name
             raise MachineError(f"{loss}, and no other {name} is left; the same command resumes") from loss

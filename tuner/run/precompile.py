@@ -14,7 +14,7 @@ from tuner.build.cache import Cache
 from tuner.build.choice import choose_compiler, first_toolchain
 from tuner.build.pool import BuildPool
 from tuner.measure.machine import uses_gpu
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import SpecProblem
 from tuner.records.build import Build, warn_of_ignored
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
@@ -24,7 +24,7 @@ from tuner.system.errors import InputError
 
 
 def precompile(
-    problems: Sequence[Problem], options: Options, progress: Callable[[int, int], None]
+    problems: Sequence[SpecProblem], options: Options, progress: Callable[[int, int], None]
 ) -> list[Measurement]:
     """Builds each problem's grid, or its first `trials`. The results have resources, and no time."""
     kernel = problems[0].kernel
@@ -36,7 +36,7 @@ def precompile(
     toolchain, guard = first_toolchain(kernel, options.backend), kernel.source.require_unchanged
     built: dict[object, Measurement] = {}
     warned: set[str] = set()
-    pending: deque[tuple[Problem, object, Configuration, Future[Build]]] = deque()
+    pending: deque[tuple[SpecProblem, object, Configuration, Future[Build]]] = deque()
     with BuildPool(toolchain, arch, Cache(options.cache_dir), options.jobs, guard) as pool:
         choose_compiler(pool, kernel, options.backend)
         for done in range(1, (total := sum(map(len, grids))) + 1):

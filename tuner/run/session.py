@@ -6,18 +6,17 @@ from contextlib import ExitStack
 from functools import partial
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER, driver_is_absent
-from tuner.checking.data import Data
 from tuner.checking.given import Given
 from tuner.cluster import ray_pools
-from tuner.measure.live import LiveDevice
 from tuner.measure.machine import local_pools
+from tuner.measure.of_spec import device_of
 from tuner.measure.timing import Policy
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import Problem
+from tuner.problem.spec.problem import problem_of
 from tuner.records.hardware import typical_hardware
 from tuner.records.values import Workload, show_all
 from tuner.replay.device import replay_kernel, replay_recordings, replay_table
-from tuner.run.device import Device, InPlace
+from tuner.run.device import Device
 from tuner.run.job import Job
 from tuner.run.options import Options
 from tuner.run.pipeline import PREPARED_AHEAD
@@ -56,24 +55,25 @@ def open_devices(
         _check_for_program(options, given)
     if options.executor == "local" and kernel.language.on_gpu and driver_is_absent():
         for workload in workloads:  # Mistakes in the input come before what the machine lacks.
-            budget_of(options, Problem(kernel, workload, typical_hardware("sm_90")).space)
+            budget_of(options, problem_of(kernel, workload, typical_hardware("sm_90")).space)
         if options.device is not None or given or options.objective != "time":
             raise MachineError(f"{NO_DRIVER}; {INSTALL_DRIVER} on a machine with a GPU")
         return _announced(replay_recordings(kernel, workloads), options, f"{NO_DRIVER}, so ")
     pools = (ray_pools if options.executor == "ray" else local_pools)(stack, kernel, options)
-    for pool in pools if options.objective != "time" else ():
-        pool.measurers[0].require_energy_counter()
-    if kernel.command and options.objective != "time":
-        raise InputError(
-            "a whole program is tuned by time: its kernels' energy cannot be told from its set-up's"
-        )
-    problems = [(pool, Problem(kernel, workload, pool.hardware)) for pool in pools for workload in workloads]
-    return [LiveDevice(pool, problem, Data(problem, given), options) for pool, problem in problems]
+    if options.objective != "time":
+        for pool in pools:
+            pool.measurers[0].require_energy_counter()
+    problems = [(pool, problem_of(kernel, w, pool.hardware)) for pool in pools for w in workloads]
+    return [device_of(pool, problem, options, given) for pool, problem in problems]
 
 
 def _check_for_program(options: Options, given: Given | None) -> None:
     if given:
         raise InputError("a whole program has no arrays, so it takes no inputs, reference or check")
+    if options.objective != "time":
+        raise InputError(
+            "a whole program is tuned by time: its kernels' energy cannot be told from its set-up's"
+        )
     if options.executor != Options.executor or (options.workers or 1) > 1:
         raise InputError("a whole program runs here, one run at a time; leave out --executor and --workers")
     ignored = {
@@ -132,7 +132,7 @@ def open_jobs(
     names = [str(known.get(name, {}).get("lineage", name)) for name in names]
     # Listing large spaces takes seconds, in which the first data can be made.
     for position, (device, name) in enumerate(zip(devices[: PREPARED_AHEAD + 1], names, strict=False)):
-        if isinstance(device, LiveDevice) and position < device.room and name not in known:
+        if position < device.room and name not in known:
             device.prepare()
     for device in devices:
         budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
@@ -142,13 +142,11 @@ def open_jobs(
     jobs: list[Job] = []
     index = StudyIndex(studies)
     steering = Steering(jobs, [study for study in studies if study.attributes["lineage"] not in lineages])
-    replayer = [object()]
     for device, name, weight in zip(devices, names, weights, strict=True):
         subject = device.subject
         stored = index.find(subject, name, bool(options.study))
         record = Record(database, writer, subject, name, stored, weight)
-        site = device if isinstance(device, LiveDevice) else InPlace(device, replayer)
-        jobs.append(Job(device, site, record, options, partial(steering.of, device)))
+        jobs.append(Job(device, record, options, partial(steering.of, device)))
         size = subject.space.size
         log.info(
             "%s: %s, %s measured before",

@@ -15,8 +15,7 @@ from itertools import chain, count, islice, zip_longest
 
 from tuner.checking.doubts import idle_parameters
 from tuner.measure.energy_rounds import confirm_by_energy
-from tuner.measure.final_rounds import Disqualified, confirm
-from tuner.measure.live import LiveDevice
+from tuner.measure.final_rounds import Disqualified, blaming, confirm
 from tuner.records.build import Build
 from tuner.records.keys import contest_key
 from tuner.records.measurement import Measurement
@@ -33,7 +32,9 @@ from tuner.search.choose import budget_of, make_search
 log = logging.getLogger(__name__)
 
 GUESTS_EACH = 3
-MIN_GUESTS, MAX_GUESTS, MAX_VISITS = 8, 64, 1280
+MIN_GUESTS = 8
+MAX_GUESTS = 64
+MAX_VISITS = 1280
 """Every workload measures every guest, so a run of many workloads has fewer guests."""
 MAX_BLIND = 32
 """A search that learns has this many configurations under way at most, or a quarter of a larger budget."""
@@ -60,10 +61,12 @@ def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
 
 def _recheck(job: Job, watch: Watcher) -> Task:
     """For `--retry-failed`, `--validate`, and builds that the machine failed."""
-    report, numbers = _reporter(job, math.inf, watch), count(1)
+    report = _reporter(job, math.inf, watch)
+    numbers = count(1)
 
     def observe(measurement: Measurement) -> bool:
-        report(measurement, done := next(numbers), len(job.stale) - done)
+        done = next(numbers)
+        report(measurement, done, len(job.stale) - done)
         return True
 
     return Task(job.stale, observe, retry=True)
@@ -76,20 +79,27 @@ def _wanted(job: Job, options: Options) -> int:
 
 
 def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
-    space, default, deadline = job.subject.space, job.subject.default, time.monotonic() + share_s
-    wanted, before, patience = _wanted(job, options), len(job.own), _Patience(options.patience, job.own)
-    report, numbers = _reporter(job, deadline, watch), count(1)
+    space = job.subject.space
+    deadline = time.monotonic() + share_s
+    wanted = _wanted(job, options)
+    before = len(job.own)
+    patience = _Patience(options.patience, job.own)
+    report = _reporter(job, deadline, watch)
+    numbers = count(1)
     search = make_search(options, space, job.related)
     for measurement in job.current.values():
         search.observe(measurement)
-    first = [default] if default and default not in job.current and default in space else []
+    named = dict.fromkeys(filter(None, [job.subject.default, *job.subject.measured_first]))
+    legal = space.members(named)
+    first = [c for c in named if c in legal and c not in job.current]
     for configuration in first:
         search.claim(configuration)
 
     def observe(measurement: Measurement) -> bool:
         search.observe(measurement)
         patience.add(measurement)
-        report(measurement, before + (done := next(numbers)), wanted - done)
+        done = next(numbers)
+        report(measurement, before + done, wanted - done)
         if done < wanted and (patience.is_over or time.monotonic() > deadline):
             reason = f"no gain in {options.patience} configurations" if patience.is_over else "the time is up"
             log.info("stopping after %d of %d: %s", before + done, before + wanted, reason)
@@ -114,7 +124,9 @@ def _unseen(job: Job, guests: Sequence[Configuration]) -> list[Configuration]:
 
 
 def _finalists(job: Job) -> list[Measurement]:
-    return (leaders if job.subject.objective == "time" else finalists_by_energy)(job.current.values())
+    if job.subject.objective == "time":
+        return leaders(job.eligible)
+    return finalists_by_energy(job.eligible)
 
 
 def _contest(job: Job, finalists: Sequence[Measurement], baseline: bool) -> str:
@@ -125,60 +137,89 @@ def _contest(job: Job, finalists: Sequence[Measurement], baseline: bool) -> str:
 def _settle(job: Job, baseline: bool = True) -> bool:
     """Finishes a job that needs no final rounds: nothing is valid, or the same leaders have had theirs."""
     finalists = _finalists(job)
-    contest = _contest(job, finalists, baseline and bool(job.subject.baseline)) if finalists else ""
-    winner = job.record.confirmed_winner(contest) if finalists else None
-    if settled := bool(winner or not finalists):
+    if not finalists:
+        job.finish(None, "")
+        return True
+    contest = _contest(job, finalists, baseline and bool(job.subject.baseline))
+    winner = job.record.confirmed_winner(contest)
+    if winner:
         job.finish(winner, contest)
-    return settled
+    return bool(winner)
 
 
 def _confirm(job: Job, device: Device) -> None:
     """All finalists are timed on this one device: two cards of a model differ by more than they do."""
-    subject = job.subject
-    default, baseline = subject.default, bool(subject.baseline)
-    by_time = subject.objective == "time"
-    decide = confirm if by_time else partial(confirm_by_energy, subject.objective)
-    if default and default in job.current and not job.current[default].ok:
+    job.conclude(device)
+    default = job.subject.default
+    if default in job.current and not job.current[default].ok:
         default = None
+    baseline = bool(job.subject.baseline)
     while not _settle(job, baseline):
         finalists = _finalists(job)
-        best, contest = finalists[0], _contest(job, finalists, baseline)
-        if (opening := device.rounds(best.cost)) is None:
-            usual = device.measure(default, Build(), best.cost, {}) if default else None
-            default_ms, launches = usual.time_ms if usual else None, device.launches(best.params)
-            winner = Winner(best.params, best.cost, default_ms=default_ms, launches=launches)
-            job.finish(winner if by_time else with_recorded_energy(winner, finalists, usual), contest)
-            return
         try:
-            with opening as rounds:
-                winner = decide(rounds, [m.params for m in finalists], default, baseline)
-            doubts = device.doubts(winner.time_ms) if isinstance(device, LiveDevice) else ()
-            doubts += (*winner.warnings, *idle_parameters(job.current.values()))
-            launches = device.launches(winner.params)
-            job.finish(replace(winner, flags=rounds.flags, launches=launches, warnings=doubts), contest)
-            return
+            winner = _decide(job, device, finalists, default, baseline)
         except Disqualified as out:
-            if out.contestant is None:
-                log.warning("no comparison with %s: %s", subject.baseline, out.failure.reason)
-                baseline = False
-            elif (earlier := job.current.get(out.contestant)) is None:
-                log.warning("no comparison with the default: %s", out.failure.reason)
-            else:
-                for twin in [m for m in job.current.values() if m.binary == earlier.binary]:
-                    job.add(twin.failed(out.failure), datetime.now(UTC))
+            _disqualify(job, out)
+            baseline = baseline and out.contestant is not None
             default = None if default == out.contestant else default
+        else:
+            job.finish(winner, _contest(job, finalists, baseline))
+            return
+
+
+def _decide(
+    job: Job, device: Device, finalists: list[Measurement], default: Configuration | None, baseline: bool
+) -> Winner:
+    """Raises Disqualified for a contestant that fails."""
+    objective = job.subject.objective
+    best = finalists[0]
+    opening = device.rounds(best.cost)
+    if opening is None:
+        usual = None
+        if default:
+            usual = job.current.get(default) or device.measure(default, Build(), best.cost, {})
+        winner = Winner(best.params, best.cost, default_ms=usual.time_ms if usual else None)
+        if objective != "time":
+            winner = with_recorded_energy(winner, finalists, usual)
+    else:
+        decide = confirm if objective == "time" else partial(confirm_by_energy, objective)
+        with opening as rounds:
+            winner = decide(rounds, [m.params for m in finalists], default, baseline)
+        warnings = (
+            *device.warnings(winner.time_ms),
+            *winner.warnings,
+            *idle_parameters(job.current.values()),
+        )
+        winner = replace(winner, flags=rounds.flags, warnings=warnings)
+    with blaming(winner.params):
+        device.vet(winner.params, best.cost)
+    warnings = (*winner.warnings, *job.verdict.warnings)
+    return replace(winner, launches=device.launches(winner.params), warnings=warnings)
+
+
+def _disqualify(job: Job, out: Disqualified) -> None:
+    if out.contestant is None:
+        log.warning("no comparison with %s: %s", job.subject.baseline, out.failure.reason)
+    elif out.contestant not in job.current:
+        log.warning("no comparison with the default: %s", out.failure.reason)
+    else:
+        binary = job.current[out.contestant].binary
+        for twin in [m for m in job.current.values() if m.binary == binary]:
+            job.add(twin.failed(out.failure), datetime.now(UTC))
 
 
 def _reporter(job: Job, deadline: float, watch: Watcher) -> Callable[[Measurement, int, int], None]:
     """It takes a result, and how many are done and left."""
-    started, earlier = time.monotonic(), job.measured_now
+    started = time.monotonic()
+    earlier = job.measured_now
 
     def report(measurement: Measurement, done: int, left: int) -> None:
         now = time.monotonic()
         # Builds that are under way are half done on average.
         each_s = (now - started) / (job.measured_now - earlier + job.device.jobs / 2)
         left_s = max(min(each_s * left, deadline - now), 0)
-        best_ms, replayed = job.best_ms if job.best_ms < math.inf else None, bool(job.subject.replayed_from)
+        best_ms = job.best_ms if job.best_ms < math.inf else None
+        replayed = bool(job.subject.replayed_from)
         watch(Progress(job.record.name, done, done + left, best_ms, left_s, measurement, replayed))
 
     return report
@@ -188,14 +229,17 @@ class _Patience:
     """Counts the configurations since the last real gain, so a resumed study stops where it stopped."""
 
     def __init__(self, limit: int | None, history: Iterable[Measurement]) -> None:
-        self._limit, self._best, self._since = limit or math.inf, math.inf, 0
+        self._limit = limit or math.inf
+        self._best = math.inf
+        self._since = 0
         for measurement in history:
             self.add(measurement)
 
     def add(self, measurement: Measurement) -> None:
         self._since += 1
         if measurement.score < (1 - REAL_GAIN) * self._best:
-            self._best, self._since = measurement.score, 0
+            self._best = measurement.score
+            self._since = 0
 
     @property
     def is_over(self) -> bool:

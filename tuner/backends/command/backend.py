@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 
 class WholeProgram(Backend, ProgramLanguage):
-    name, on_gpu = "command", False
+    name = "command"
+    on_gpu = False
+    may_use_gpu = True
 
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> CommandFiles:
         raise InputError(f"{path}: a whole program has the spec's key 'command' in place of 'kernel'")

@@ -18,7 +18,7 @@ from tuner.backends.command.files import Stamp, stamp
 from tuner.backends.command.image import build_folder, unpack
 from tuner.backends.runtime import Launcher, Rotation, Timer
 from tuner.records.buffers import Buffer, Errors, Finding
-from tuner.records.candidate import Candidate
+from tuner.records.candidate import Candidate, ProgramCandidate
 from tuner.records.command import BUILD_DIR, Run
 from tuner.records.hardware import Hardware
 from tuner.records.measurement import Failure
@@ -30,11 +30,15 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 class CommandRuntime:
+    """Unpacks a program's build and runs it, in the measuring worker."""
+
     def __init__(self, gpu: int | None, hardware: Hardware, scratch: Path) -> None:
-        self._scratch, self._environment = scratch, {"TMPDIR": str(scratch)}
+        self._scratch = scratch
+        self._environment = {"TMPDIR": str(scratch)}
         self._stamps: dict[Path, Stamp] = {}
         self._written: set[str] = set()
-        self._monitor, self._started = None, 0.0
+        self._monitor = None
+        self._started = 0.0
         if gpu is not None:
             from tuner.backends.gpu.monitor import Monitor
 
@@ -45,14 +49,14 @@ class CommandRuntime:
 
     @contextmanager
     def bind(self, candidate: Candidate) -> Iterator[Launcher]:
-        assert candidate.command
+        assert isinstance(candidate, ProgramCandidate)
         self._started = time.monotonic()
         with build_folder(self._scratch) as folder:
             try:
                 unpack(candidate.build.image, folder)
             except OSError as error:
                 raise MachineError(f"cannot write in {self._scratch.parent}: {error.strerror}") from error
-            yield partial(self._time_ms, candidate.command, folder)
+            yield partial(self._time_ms, candidate.run, folder)
 
     def run(self, launch: Launcher, *, keep_scratch: bool = False) -> None:
         launch()

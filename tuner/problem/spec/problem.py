@@ -17,6 +17,7 @@ from tuner.problem.space import Space
 from tuner.problem.spec.alignment import ALIGNING_WORDS
 from tuner.problem.spec.arguments import arrays_of, scalar_value, shape_of, types_of
 from tuner.problem.spec.calls import CompiledStep, call_of
+from tuner.problem.spec.command import Command
 from tuner.problem.spec.document import Key
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.members import Member
@@ -26,7 +27,7 @@ from tuner.problem.spec.scope import applies
 from tuner.problem.spec.steps import StepTemplate
 from tuner.problem.spec.variants import Variant
 from tuner.records.build import Build, Program
-from tuner.records.candidate import Candidate
+from tuner.records.candidate import Candidate, ProgramCandidate
 from tuner.records.hardware import Hardware
 from tuner.records.steps import Field, Launch, Step, Struct, Symbol
 from tuner.records.values import Configuration, Value, Workload, macro_text, show_all
@@ -36,9 +37,14 @@ from tuner.system.errors import InputError
 log = logging.getLogger(__name__)
 
 
-class Problem:
+class SpecProblem:
+    """A spec's launches, for one workload on one device model."""
+
+    has_own_process = False
+
     def __init__(self, kernel: Kernel, workload: Workload, hardware: Hardware) -> None:
-        self.kernel, self.workload = kernel, dict(workload)
+        self.kernel = kernel
+        self.workload = dict(workload)
         self.variables = {**kernel.variables, **workload}
         """The workload, with the options that it leaves at their defaults."""
         self.context = self.variables | hardware.variables
@@ -107,15 +113,15 @@ class Problem:
         return self.kernel.scope.read(formula, *keys, known=self.context)(self.context)
 
     def program(self, configuration: Configuration) -> Program:
-        kernel, values = self.kernel, self.values(configuration)
-        if kernel.command:
-            return kernel.command.program(values)
+        kernel = self.kernel
+        values = self.values(configuration)
         names = [name for name in [*kernel.macros, *kernel.defines] if name in values]
         macros = tuple((name, macro_text(values[name])) for name in names)
         owners = {step.owner.source.path: step.owner for step in self.active(values)}
 
         def of(variant: Variant, functions: Sequence[str]) -> Program:
-            source, flags = variant.source, kernel.flags[variant.place].filled(values)
+            source = variant.source
+            flags = kernel.flags[variant.place].filled(values)
             return Program(
                 variant.language.name, source.path, source.files[source.path], source.include, flags, macros,
                 tuple(functions), digest(source.digests),
@@ -148,7 +154,9 @@ class Problem:
 
     def steps(self, configuration: Configuration, build: Build | None = None) -> tuple[Step, ...]:
         """As the spec writes them, or with a build, as that needs them."""
-        kernel, values, scalars = self.kernel, self.values(configuration), self.scalars(configuration)
+        kernel = self.kernel
+        values = self.values(configuration)
+        scalars = self.scalars(configuration)
         aligns = not ALIGNING_WORDS.isdisjoint(kernel.source.identifiers)
 
         def given(member: Member) -> Field | Struct | None:
@@ -178,8 +186,6 @@ class Problem:
         }
 
     def candidate(self, configuration: Configuration, build: Build) -> Candidate:
-        if command := self.kernel.command:
-            return Candidate(build, (), command=command.run(self.values(configuration)))
         self.kernel.unset_constants.warn_of(build)
         return Candidate(build, self.steps(configuration, build), self.shapes(configuration))
 
@@ -193,7 +199,8 @@ class Problem:
 
     def scalars(self, configuration: Configuration) -> dict[str, Any]:
         """The scalar arguments, fields and symbols, as NumPy values. A vector is an array."""
-        values, scalars = {**self.context, **configuration}, {}
+        values = {**self.context, **configuration}
+        scalars = {}
         for leaf in self.kernel.leaves:
             if (lanes := self.kernel.scalars.get(leaf.name)) and all(applies(e, values) for e in lanes):
                 numbers = [scalar_value(lane, self.types[leaf.name].dtype, values) for lane in lanes]
@@ -211,7 +218,8 @@ class Problem:
         for step in self.kernel.steps:
             if step.is_active(values) and (name := step.function(values)):
                 names = found[step.owner.source.path]
-                names += [name] * (name not in names)
+                if name not in names:
+                    names.append(name)
         return found
 
     def _amount(self, key: str) -> float | None:
@@ -220,3 +228,25 @@ class Problem:
         if not isinstance(value := self.evaluate(formula, key), int | float) or not 0 <= value < math.inf:
             raise self.kernel.document.error(f"expected a count, not {value!r}", key)
         return float(value)
+
+
+class ProgramProblem(SpecProblem):
+    """A spec's `command`: a whole program, built and run by the user's own words."""
+
+    has_own_process = True
+
+    def __init__(self, kernel: Kernel, command: Command, workload: Workload, hardware: Hardware) -> None:
+        super().__init__(kernel, workload, hardware)
+        self._command = command
+
+    def program(self, configuration: Configuration) -> Program:
+        return self._command.program(self.values(configuration))
+
+    def candidate(self, configuration: Configuration, build: Build) -> Candidate:
+        return ProgramCandidate(build, (), run=self._command.run(self.values(configuration)))
+
+
+def problem_of(kernel: Kernel, workload: Workload, hardware: Hardware) -> SpecProblem:
+    if kernel.command:
+        return ProgramProblem(kernel, kernel.command, workload, hardware)
+    return SpecProblem(kernel, workload, hardware)

@@ -5,7 +5,9 @@ from support import write_kernel
 from tuner.backends.registry import problems_without_device
 from tuner.checking.data import Data
 from tuner.checking.given import Given
-from tuner.measure.workload_buffers import MemoryBudget, WorkloadBuffers
+from tuner.checking.of_spec import oracle_of
+from tuner.measure.device_pool import MemoryBudget
+from tuner.measure.generated import GeneratedArguments
 
 
 def test_finalists_data_waits_while_another_workloads_search_lacks_its_own(monkeypatch):
@@ -17,7 +19,8 @@ def test_finalists_data_waits_while_another_workloads_search_lacks_its_own(monke
         return 2 * x
 
     def buffers_of(problem, looks_ahead):
-        return WorkloadBuffers(Data(problem, Given(reference=reference)), 1, MemoryBudget(1, looks_ahead))
+        data = Data(problem, Given(reference=reference))
+        return GeneratedArguments(data, oracle_of(data), MemoryBudget(1, looks_ahead), None, False)
 
     early, late = buffers_of(first, False), buffers_of(second, True)
     early.for_all(None)

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from tuner.checking.data import Arrays, Data
+from tuner.checking.data import Data
 from tuner.checking.datasets import buffers_of
-from tuner.checking.expectations import Oracle
+from tuner.checking.oracle import Arrays, Oracle, RunOn
 from tuner.records.buffers import Buffer
 from tuner.records.dtypes import is_exact
 from tuner.records.measurement import Failure, Measurement
@@ -16,9 +16,6 @@ from tuner.records.values import Configuration
 from tuner.system.errors import TunerError
 
 MOST_TRIED = 8
-
-Run = Callable[[Configuration, list[Buffer]], Arrays]
-"""Launches once on these buffers and returns the outputs. Raises Failure."""
 
 
 class NoReference(TunerError):
@@ -32,26 +29,41 @@ class NoReference(TunerError):
         self.measurement = measurement
 
 
-def find_stand_in(data: Data, run: Run) -> tuple[Oracle, Arrays]:
-    """The default, or if that leaves part of an output unwritten, the next configuration that does not."""
-    problem, buffers, unwritten = data.problem, buffers_of(data, data.initial, {}), None
-    for configuration in _in_turn(data):
-        try:
-            outputs = run(configuration, buffers)
-            reason = _unwritten(outputs, buffers, partial(run, configuration))
-        except Failure as failure:
-            if configuration == problem.first:
-                raise NoReference(Measurement(configuration, "ok").failed(failure)) from failure
-            continue
-        if not reason:
-            return lambda initial: run(configuration, buffers_of(data, initial, {})), outputs  # noqa: B023
-        unwritten = unwritten or reason
-    log = "If every configuration is meant to leave those, give the array an `init`."
-    raise NoReference(Measurement(problem.first, "wrong_result", reason=str(unwritten), log=log))
+class DefaultResults(Oracle):
+    """The default's outputs. If it leaves part of one unwritten, the next configuration's that does not."""
+
+    needs_device = True
+
+    def __init__(self, data: Data) -> None:
+        self._data = data
+        self._stand_in: Configuration | None = None
+
+    def expected(self, inputs: Arrays, run: RunOn | None) -> Arrays:
+        assert run
+        buffers = buffers_of(self._data, inputs, {})
+        if self._stand_in is not None and inputs is not self._data.initial:
+            return run(self._stand_in, buffers)
+        first = self._data.problem.first
+        unwritten = None
+        for configuration in _in_turn(self._data):
+            try:
+                outputs = run(configuration, buffers)
+                reason = _unwritten(outputs, buffers, partial(run, configuration))
+            except Failure as failure:
+                if configuration == first:
+                    raise NoReference(Measurement(configuration, "ok").failed(failure)) from failure
+                continue
+            if not reason:
+                self._stand_in = configuration
+                return outputs
+            unwritten = unwritten or reason
+        log = "If every configuration is meant to leave those, give the array an `init`."
+        raise NoReference(Measurement(first, "wrong_result", reason=str(unwritten), log=log))
 
 
 def _in_turn(data: Data) -> Iterator[Configuration]:
-    space, first = data.problem.space, data.problem.first
+    space = data.problem.space
+    first = data.problem.first
     yield first
     others = map(space.configuration, space.sample(np.random.default_rng(0), MOST_TRIED))
     yield from (other for other in others if other != first)
@@ -59,7 +71,8 @@ def _in_turn(data: Data) -> Iterator[Configuration]:
 
 def _unwritten(outputs: Arrays, buffers: list[Buffer], run: Callable[[list[Buffer]], Arrays]) -> str | None:
     for buffer in buffers:
-        if (values := outputs.get(buffer.name)) is None:
+        values = outputs.get(buffer.name)
+        if values is None:
             continue
         if not is_exact(values.dtype) and (values != values).all():
             return f"{buffer.name} is not written, or all NaN"

@@ -1,0 +1,89 @@
+"""The live device of a spec: which problem, arguments and oracle it has, and what its study is about."""
+
+from dataclasses import replace
+
+from tuner.backends.registry import backend_of
+from tuner.checking.data import Data
+from tuner.checking.given import Given
+from tuner.checking.of_spec import oracle_of
+from tuner.checking.oracle import AllOf
+from tuner.measure.arguments import ProgramsOwn
+from tuner.measure.device_pool import DevicePool
+from tuner.measure.generated import GeneratedArguments
+from tuner.measure.live import CHECKS, LiveDevice
+from tuner.measure.options import MeasureOptions
+from tuner.measure.sanitizer import find_sanitizer
+from tuner.measure.timing import ProgramPolicy
+from tuner.measure.worker import Baseline
+from tuner.problem.spec.problem import ProgramProblem, SpecProblem
+from tuner.problem.subject import Subject
+from tuner.records.objectives import in_fingerprint
+from tuner.system.errors import InputError
+
+
+def device_of(
+    devices: DevicePool, problem: SpecProblem, options: MeasureOptions, given: Given | None = None
+) -> LiveDevice:
+    if options.sanitize and not problem.kernel.language.on_gpu:
+        raise InputError("--sanitize is for GPU kernels; for a host kernel, leave it out")
+    if options.sanitize and options.ray_address is None:
+        find_sanitizer()  # Its lack shows before the search, not after it.
+    if isinstance(problem, ProgramProblem):
+        return _of_program(devices, problem, options)
+    return _of_kernel(devices, problem, options, given)
+
+
+def _of_program(devices: DevicePool, problem: ProgramProblem, options: MeasureOptions) -> LiveDevice:
+    """A program judges itself, by its exit status."""
+    options = replace(options, policy=ProgramPolicy(iters=options.policy.iters))
+    subject = _subject(devices, problem, options)
+    return LiveDevice(devices, subject, problem, ProgramsOwn(), AllOf([]), options)
+
+
+def _of_kernel(
+    devices: DevicePool, problem: SpecProblem, options: MeasureOptions, given: Given | None
+) -> LiveDevice:
+    kernel = problem.kernel
+    if options.policy.rotating is not None:
+        options = replace(options, policy=replace(options.policy, rotating=kernel.rotating))
+    data = Data(problem, given)
+    oracle = oracle_of(data)
+    arguments = GeneratedArguments(data, oracle, devices.memory, devices.hardware, options.policy.cold_l2)
+    subject = _subject(devices, problem, options)
+    subject = replace(subject, has_reference=data.has_reference or not data.compared)
+    if from_python := data.identity():
+        subject = replace(subject, fingerprint=subject.fingerprint | from_python, invocation={})
+    baseline = None
+    if kernel.baseline:
+        baseline = Baseline(kernel.baseline, problem.scalars(problem.first), problem.variables)
+    return LiveDevice(devices, subject, problem, arguments, oracle, options, baseline)
+
+
+def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions) -> Subject:
+    kernel = problem.kernel
+    toolchain = devices.pool.toolchain.description
+    conditions = {"device": devices.hardware.name, "toolchain": toolchain, "timing": str(options.policy)}
+    invocation = {
+        "spec": kernel.origin,
+        "backend": backend_of(kernel).compiler_of(toolchain),
+        "conf": options.conf and kernel.conf and str(kernel.conf.resolve()),
+    }
+    functions = {"baseline": kernel.baseline, "reference": kernel.reference, "check": kernel.check}
+    confirmed_under = {"checks": CHECKS} | {key: f.digest() for key, f in functions.items() if f}
+    if options.sanitize:
+        confirmed_under["sanitized"] = "yes"
+    return Subject(
+        kernel.name,
+        problem.workload,
+        problem.space,
+        devices.hardware,
+        toolchain,
+        kernel.identity() | conditions | in_fingerprint(options.objective),
+        problem.default,
+        kernel.baseline.name if kernel.baseline else None,
+        problem.flops,
+        problem.bytes,
+        invocation=invocation if kernel.document.root else {},
+        confirmed_under=confirmed_under,
+        conf=kernel.conf.name if kernel.conf else None,
+    )
