@@ -57,7 +57,7 @@ _OPERATIONS: dict[object, _Operation] = {
 
 
 def as_floats(value: Any) -> Any:
-    """A value or a column. Text stays as it is, and a missing value is NaN."""
+    """Converts a value or a column to floats. Text stays as it is, and a missing value becomes NaN."""
     if isinstance(value, np.ndarray) and value.dtype == float:
         return value
     column = np.asarray(value, object)
@@ -65,7 +65,10 @@ def as_floats(value: Any) -> Any:
 
 
 class Approximation:
-    """`tree` is an `Expression`'s. Formulas are written out there, so each repeated part is computed once."""
+    """An `Expression`'s tree as a list of NumPy operations on floats.
+
+    Formulas are written out in the tree, so parts of it repeat. Each distinct part is computed once.
+    """
 
     def __init__(self, tree: ast.expr) -> None:
         self._steps: list[tuple[_Operation, tuple[int, ...]]] = []
@@ -73,7 +76,10 @@ class Approximation:
         self._result = self._number_of(tree)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
-        """`values` are `as_floats`. What cannot be computed is NaN or infinite, or raises TypeError."""
+        """Evaluates it on `values`, which have been through `as_floats`.
+
+        What cannot be computed is NaN or infinite, or raises TypeError.
+        """
         results: list[Any] = [{"true": 1.0, "false": 0.0, **values}]
         with np.errstate(all="ignore"):
             for operation, operands in self._steps:
@@ -81,7 +87,7 @@ class Approximation:
         return results[self._result]
 
     def _number_of(self, node: ast.expr) -> int:
-        """Of the node's result. The values are result 0."""
+        """Adds the steps that compute `node`, and returns its result's number. Result 0 is the values."""
         kind: object
         match node:
             case ast.Name(name):
@@ -89,19 +95,23 @@ class Approximation:
             case ast.Constant(value):
                 return self._step((value,), lambda: as_floats(value), ())
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
-                kind, operands = type(op), [left, right]
+                kind = type(op)
+                operands = [left, right]
             case ast.UnaryOp(unary, operand):
-                kind, operands = type(unary), [operand]
+                kind = type(unary)
+                operands = [operand]
             case ast.BoolOp(joining, operands):
                 kind = type(joining)
             case ast.IfExp(test, body, orelse):
-                kind, operands = ast.IfExp, [test, body, orelse]
+                kind = ast.IfExp
+                operands = [test, body, orelse]
             case ast.Call(ast.Name(kind), operands):
                 pass
         numbers = tuple(map(self._number_of, operands))
         return self._step((kind, numbers), _OPERATIONS[kind], numbers)
 
     def _step(self, key: object, operation: _Operation, operands: tuple[int, ...]) -> int:
+        """Adds a step unless one with this `key` exists, and returns its result's number."""
         if key not in self._numbers:
             self._steps.append((operation, operands))
             self._numbers[key] = len(self._steps)

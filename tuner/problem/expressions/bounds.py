@@ -24,20 +24,27 @@ _EXACT = 2.0**53
 
 
 def range_of(values: Sequence[Any] | np.ndarray) -> Range:
+    """The lowest and the highest of `values`; unbounded unless all are numbers that a float holds exactly."""
     if not len(values) or not all(isinstance(value, int | float) and abs(value) < _EXACT for value in values):
         return _ANYTHING
     return float(min(values)), float(max(values))
 
 
 def may_hold(expression: Expression, values: Mapping[str, Any], ranges: Mapping[str, Range]) -> Any:
-    """False for the rows of `values` in which it holds for no values within the other names' `ranges`."""
+    """For each row of `values`, whether the expression may hold with its other names within `ranges`.
+
+    False is certain. True only means that the bounds do not rule it out.
+    """
     with np.errstate(all="ignore"):
         return _truth(_Bounds(values, ranges).of(expression.tree))[1]
 
 
 class _Bounds:
+    """Interval arithmetic over an expression, in which a name has either known `values` or only a range."""
+
     def __init__(self, values: Mapping[str, Any], ranges: Mapping[str, Range]) -> None:
-        self._values, self._ranges = values, ranges
+        self._values = values
+        self._ranges = ranges
 
     def of(self, node: ast.expr) -> Range:
         if any(isinstance(part, ast.Name) and part.id in self._ranges for part in ast.walk(node)):
@@ -49,6 +56,7 @@ class _Bounds:
         return np.where(is_sure, low, -np.inf), np.where(is_sure, high, np.inf)
 
     def _of_known(self, node: ast.expr) -> Range:
+        """The range of a part whose names all have values: its exact value, at both ends."""
         # An error here may be one that an `and` or another constraint would have kept from happening.
         with suppress(InputError, OverflowError):
             value = np.asarray(Expression(ast.unparse(node), "", self._values)(self._values), dtype=object)
@@ -57,6 +65,7 @@ class _Bounds:
         return _ANYTHING
 
     def _of_open(self, node: ast.expr) -> Range:
+        """The range of a part with a name that has no value yet."""
         match node:
             case ast.Name(name):
                 return self._ranges[name]
@@ -88,15 +97,18 @@ class _Bounds:
 
 
 def _truth(value: Range) -> Range:
-    """Whether it is surely true, and whether it may be."""
+    """Whether a value in this range is surely true, and whether it may be true."""
     low, high = value
     return (low > 0) | (high < 0), (low != 0) | (high != 0)
 
 
 def _chosen(test: Range, body: Range, orelse: Range) -> Range:
+    """The range of `body if test else orelse`."""
     surely, possibly = _truth(test)
-    either = np.minimum(body[0], orelse[0]), np.maximum(body[1], orelse[1])
-    low, high = (np.where(surely, body[i], np.where(possibly, either[i], orelse[i])) for i in (0, 1))
+    lowest = np.minimum(body[0], orelse[0])
+    highest = np.maximum(body[1], orelse[1])
+    low = np.where(surely, body[0], np.where(possibly, lowest, orelse[0]))
+    high = np.where(surely, body[1], np.where(possibly, highest, orelse[1]))
     return low, high
 
 
@@ -109,24 +121,29 @@ def _either(first: Range, second: Range) -> Range:
 
 
 def _compared(op: ast.cmpop, left: Range, right: Range) -> Range:
+    """The range of a comparison: whether it surely holds, and whether it may hold."""
     if isinstance(op, ast.Gt | ast.GtE):
         left, right = right, left
-    (low, high), (other_low, other_high) = left, right
+    low, high = left
+    other_low, other_high = right
     if isinstance(op, ast.Lt | ast.Gt):
         return high < other_low, low < other_high
     if isinstance(op, ast.LtE | ast.GtE):
         return high <= other_low, low <= other_high
-    surely, possibly = (low == other_high) & (high == other_low), (low <= other_high) & (other_low <= high)
+    surely = (low == other_high) & (high == other_low)
+    possibly = (low <= other_high) & (other_low <= high)
     return (surely, possibly) if isinstance(op, ast.Eq) else (~possibly, ~surely)
 
 
 def _corners(operation: Callable[[Any, Any], Any], left: Range, right: Range) -> Range:
+    """The range of an operation that has its extremes at the ends of its operands' ranges."""
     corners = [operation(one, other) for one in left for other in right]
     return reduce(np.minimum, corners), reduce(np.maximum, corners)
 
 
 def _quotient(left: Range, right: Range, divide: Callable[[Any, Any], Any] = np.true_divide) -> Range:
-    (low, high), (is_never_zero, _) = _corners(divide, left, right), _truth(right)
+    low, high = _corners(divide, left, right)
+    is_never_zero, _ = _truth(right)
     return np.where(is_never_zero, low, -np.inf), np.where(is_never_zero, high, np.inf)
 
 

@@ -20,7 +20,8 @@ from tuner.records.dtypes import DTYPES
 from tuner.records.values import Value
 from tuner.system.errors import InputError, did_you_mean
 
-MAX_LENGTH, MAX_NODES = 4000, 10_000
+MAX_LENGTH = 4000
+MAX_NODES = 10_000
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -35,6 +36,7 @@ def _on_numbers(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
 
 
 def _elementwise(function: Callable[..., Any], arity: int = 2) -> Callable[..., Any]:
+    """`function`, made to take columns as well as single values."""
     over_columns = np.frompyfunc(function, arity, 1)
 
     def apply(*operands: Any) -> Any:
@@ -89,7 +91,10 @@ _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.An
 
 
 class _Evaluator(SimpleEval):
-    """Makes `and`, `or` and `if` skip an operand row by row, so that `B != 0 and A % B == 0` is safe."""
+    """An evaluator for single values and for columns.
+
+    `and`, `or` and `if` skip an operand row by row, so that `B != 0 and A % B == 0` is safe.
+    """
 
     def __init__(self) -> None:
         super().__init__(operators=_OPERATORS, functions=FUNCTIONS)
@@ -99,12 +104,13 @@ class _Evaluator(SimpleEval):
         """`values`, with the value of `node` where `rows` is true."""
         if not isinstance(rows, np.ndarray):
             return self._eval(node) if rows else values
-        rows, everywhere = rows.astype(bool), self.names
+        rows = rows.astype(bool)
+        of_all_rows = self.names
         result = np.full(len(rows), values, dtype=object)
         if rows.any():
-            self.names = {n: v[rows] if isinstance(v, np.ndarray) else v for n, v in everywhere.items()}
+            self.names = {n: v[rows] if isinstance(v, np.ndarray) else v for n, v in of_all_rows.items()}
             result[rows] = self._eval(node)
-            self.names = everywhere
+            self.names = of_all_rows
         return result
 
     def _eval_boolop(self, node: ast.BoolOp) -> Any:
@@ -116,14 +122,15 @@ class _Evaluator(SimpleEval):
 
     def _eval_ifexp(self, node: ast.IfExp) -> Any:
         test = self._eval(node.test)
-        return self._replace(self._replace(None, test, node.body), _OPERATORS[ast.Not](test), node.orelse)
+        where_true = self._replace(None, test, node.body)
+        return self._replace(where_true, _OPERATORS[ast.Not](test), node.orelse)
 
     def _eval_compare(self, node: ast.Compare) -> Any:
         return self.operators[type(node.ops[0])](self._eval(node.left), self._eval(node.comparators[0]))
 
 
 class _OfThread(threading.local):
-    """An evaluator holds the values of the call that is under way, so no two threads share one."""
+    """Each thread's own evaluator, since an evaluator holds the values of the call that is under way."""
 
     def __init__(self) -> None:
         self.evaluator = _Evaluator()
@@ -133,9 +140,9 @@ _of_thread = _OfThread()
 
 
 class _Lowering(ast.NodeTransformer):
-    """Turns `device.x` into a name, chained comparisons and `in` into `and` and `or`, and `sizeof` into `if`.
+    """A rewrite of a tree into the few kinds of node that the evaluator and the exports know.
 
-    What is left is all that the evaluator and the exports have to know.
+    It turns `device.x` into a name, chained comparisons and `in` into `and` and `or`, and `sizeof` into `if`.
     """
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -160,6 +167,7 @@ class _Lowering(ast.NodeTransformer):
 
     @staticmethod
     def _link(left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.expr:
+        """One comparison of a chain. `x in (1, 2)` becomes `x == 1 or x == 2`."""
         if not (isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.Tuple | ast.List | ast.Set)):
             return ast.Compare(left, [op], [right])
         matches = [ast.Compare(left, [ast.Eq()], [item]) for item in right.elts]
@@ -188,13 +196,15 @@ class Expression:
         return ": expressions use Python's operators (and, or, not, ==, //)"
 
     def _check(self, known: Collection[str], any_case: bool) -> None:
+        """Refuses all but arithmetic over the known names and functions, and collects `names`."""
         spellings = {name.casefold(): name for name in known} if any_case else {}
         callees = set()
         for count, node in enumerate(ast.walk(self.tree)):
             if count > MAX_NODES:  # Lowering repeats operands, so nesting can multiply them.
                 raise InputError(f"{self.where}: the expression is nested too deeply")
             if isinstance(node, ast.Call):
-                if (name := ast.unparse(node.func)) == "sizeof":
+                name = ast.unparse(node.func)
+                if name == "sizeof":
                     raise InputError(f"{self.where}: sizeof takes one type, or a variable that holds one")
                 if name not in FUNCTIONS:
                     hint = did_you_mean(name, [*FUNCTIONS, "sizeof"])
@@ -211,6 +221,7 @@ class Expression:
                 raise InputError(f"{self.where}: '{self.text}' is not plain arithmetic or comparison")
 
     def _resolve(self, node: ast.Name, known: Collection[str], spellings: Mapping[str, str]) -> None:
+        """Gives a name its known spelling and adds it to `names`, or raises if it is unknown."""
         if node.id not in known:
             node.id = spellings.get(node.id.casefold(), node.id)
         if node.id in known:
@@ -237,8 +248,9 @@ class Expression:
         value = self(values)
         if not isinstance(value, int | float) or value % 1 or value < least:
             given = ", ".join(f"{name}={values[name]}" for name in sorted(self.names))
+            for_given = f" for {given}" if given else ""
             raise InputError(
-                f"{self.where}: '{self.text}' is {value!r}{given and ' for ' + given}; "
+                f"{self.where}: '{self.text}' is {value!r}{for_given}; "
                 f"it must be a whole number of at least {least}"
             )
         return int(value)

@@ -12,7 +12,10 @@ from tuner.problem.expressions.expression import Expression
 
 @dataclass(frozen=True)
 class Quantity:
-    """The product of `factors`. It is NaN where `when` does not hold."""
+    """A number that follows from a configuration: `then` of the product of `factors`.
+
+    It is NaN where `when` does not hold.
+    """
 
     factors: Sequence[Expression]
     when: Expression | None = None
@@ -20,14 +23,19 @@ class Quantity:
 
     @property
     def names(self) -> set[str]:
-        return {name for expression in (*self.factors, self.when) if expression for name in expression.names}
+        names = {name for factor in self.factors for name in factor.names}
+        if self.when:
+            names |= self.when.names
+        return names
 
     def __call__(self, values: Mapping[str, Any], count: int) -> np.ndarray:
-        """`values` are `as_floats`. A parameter's entry is a column of `count` values."""
+        """Its value for `count` configurations, given a column of `as_floats` for each parameter."""
         result = np.ones(count)
         for factor in self.factors:
             result *= factor.approximation(values)
-        return self.then(np.where(self.when.approximation(values), result, np.nan) if self.when else result)
+        if self.when:
+            result = np.where(self.when.approximation(values), result, np.nan)
+        return self.then(result)
 
 
 def of_launch(
@@ -37,10 +45,11 @@ def of_launch(
     when: Expression,
     sm_count: int,
 ) -> list[Quantity]:
+    """A launch's blocks, the share of the SMs that they keep busy, a block's threads and shared memory."""
     busy_share = Quantity(grid, when, partial(_busy_share, max(sm_count, 1)))
     return [Quantity(grid, when), busy_share, Quantity(block, when), Quantity([shared], when)]
 
 
 def _busy_share(sm_count: int, blocks: np.ndarray) -> np.ndarray:
-    """Of the SMs, over all waves: 140 blocks take two waves on 132."""
+    """The share of the SMs that are busy, over all waves: 140 blocks take two waves on 132 SMs, so 53%."""
     return blocks / (sm_count * np.maximum(np.ceil(blocks / sm_count), 1))

@@ -8,5 +8,5 @@ _NO_CODE = re.compile(
 
 
 def bare_code(data: bytes) -> str:
-    """Without comments, strings and directives."""
+    """The text of a C++ file without its comments, strings and directives."""
     return _NO_CODE.sub(b" ", data).decode("latin-1")

@@ -31,7 +31,10 @@ def call_of(
     values: Mapping[str, Value],
     constants: Mapping[str, Value],
 ) -> Call:
-    """`arrays` have the shapes of this configuration."""
+    """Describes a launch to a compiler that builds the kernel for its arguments.
+
+    `arrays` must have the shapes of this configuration.
+    """
     language = step.owner.language
 
     def operand(name: str, given: Passed) -> Operand:
@@ -58,10 +61,14 @@ def _number(value: np.generic) -> bool | int | float:
 
 
 class CompiledStep:
+    """A step of the spec, rewritten to launch a binary in the way that its compiler's `convention` asks."""
+
     def __init__(
         self, kernel: Kernel, step: StepTemplate, convention: Convention, values: Mapping[str, Value]
     ) -> None:
-        self._kernel, self._written, self._values = kernel, step, values
+        self._kernel = kernel
+        self._written = step
+        self._values = values
         self.step = copy.copy(step)
         self.scalars: dict[str, tuple[str, Expression]] = {}
         """The type and value of each argument that the compiler adds."""
@@ -69,21 +76,29 @@ class CompiledStep:
         self.step.arguments = list(map(self._argument, convention.slots))
         first, *others = step.sizes["grid"]
         grid = [self._read(f"{convention.cluster} * ({first.text})"), *others]
-        block, cluster = [self._read(convention.threads)], [self._read(convention.cluster)]
+        block = [self._read(convention.threads)]
+        cluster = [self._read(convention.cluster)]
         self.step.sizes = {"grid": grid, "block": block, "cluster": cluster}
         self.step.shared_bytes = self._read(convention.shared_bytes)
 
         assumed = [(self._text(a.quantity), a.multiple_of) for a in convention.assumptions]
-        tests = [(self._read(f"({text}) % {n} == 0" if n else text), n) for text, n in dict.fromkeys(assumed)]
-        self.conditions = [test for test, factor in tests if factor and test.names]
-        self.pinned = [test for test, factor in tests if not factor and test.names]
+        self.conditions: list[Expression] = []
+        self.pinned: list[Expression] = []
         """The binary is right for a workload where the conditions hold, and these come out as they do now."""
+        for text, factor in dict.fromkeys(assumed):
+            test = self._read(f"({text}) % {factor} == 0" if factor else text)
+            if not test.names:  # A constant is the same for every workload.
+                continue
+            if factor:
+                self.conditions.append(test)
+            else:
+                self.pinned.append(test)
         self.compiled_in = {
             step.arguments[a.quantity.operand] for a in convention.assumptions if not a.multiple_of
         }
         """The arguments that some of the binary follows from."""
         self.key = repr((convention.slots, convention.threads, convention.shared_bytes, convention.cluster))
-        """Equal for those of one step that are launched alike."""
+        """Equal for two binaries of one step if they are launched alike."""
         if convention.workspace_bytes:
             self.conditions.append(self._room_for(convention.workspace_bytes, grid))
 
@@ -108,13 +123,16 @@ class CompiledStep:
         return [size.text if applies(size, self._values) else "1" for size in shape]
 
     def _text(self, quantity: Quantity) -> str:
+        """The formula for a scalar operand, or for an array's size or stride along one axis."""
         if quantity.kind == "itself":
             return self._kernel.scalars[self._written.arguments[quantity.operand]][0].text
         sizes = self._sizes(quantity.operand)
         return sizes[quantity.axis] if quantity.kind == "size" else _product(sizes[quantity.axis + 1 :])
 
     def _argument(self, slot: Slot) -> str:
-        if (quantity := slot.quantity) is None:
+        """The name of the argument that fills `slot`. Adds a scalar or tensor map that the spec lacks."""
+        quantity = slot.quantity
+        if quantity is None:
             self.scalars[_NULL] = "uint64", self._read(0)
             return _NULL
         if quantity.kind != "itself":
@@ -125,15 +143,20 @@ class CompiledStep:
         if slot.box:
             # The compiler may split the spec's box, and always chooses the swizzle.
             wanted = copy.copy(self._written.maps[name])
-            wanted.name = name = "_".join(map(str, [name, *slot.box, slot.swizzle_bytes]))
-            wanted.box, wanted.swizzle_bytes = list(map(self._read, slot.box)), self._read(slot.swizzle_bytes)
+            name = "_".join(map(str, [name, *slot.box, slot.swizzle_bytes]))
+            wanted.name = name
+            wanted.box = list(map(self._read, slot.box))
+            wanted.swizzle_bytes = self._read(slot.swizzle_bytes)
             self.step.maps[name] = wanted
         return name
 
     def _room_for(self, nbytes: int, grid: list[Expression]) -> Expression:
+        """The condition that the last array holds `nbytes` for each block. Raises if it does not now."""
         last = len(self._written.arguments) - 1
-        has, needs = _product(self._sizes(last)), _product([str(nbytes), *(size.text for size in grid)])
-        if not (condition := self._read(f"{has} >= {needs}"))(self._values):
+        has = _product(self._sizes(last))
+        needs = _product([str(nbytes), *(size.text for size in grid)])
+        condition = self._read(f"{has} >= {needs}")
+        if not condition(self._values):
             raise InputError(
                 f"{self._written.where}: {self._array(last)} must hold {nbytes} bytes for each block; "
                 f'give it the shape ["{needs}"]'

@@ -15,6 +15,8 @@ _LINE = re.compile(r"([^\s,;:=]*)[\s,;:=]*(.*)")
 
 @dataclass(frozen=True)
 class Rule:
+    """A `require` or `skip` line of a conf, without its first word."""
+
     text: str
     where: str
     skips: bool
@@ -49,9 +51,11 @@ def read_conf(path: Path, known: Mapping[str, list[Value]], domains: Domains) ->
 
 
 def _add_values(name: str, text: str, known: Mapping[str, list[Value]], domains: Domains, where: str) -> None:
+    """Adds what follows `name` on a line: any number of values for a parameter, or one value for a group."""
     members = domains.members(name)
     has_fractions = any(isinstance(value, float) for member in members for value in known.get(member, []))
-    if (comma := re.search(r"\d+,\d+", text)) and (has_fractions or re.search(r"\w[\s;]+\w", text)):
+    comma = re.search(r"\d+,\d+", text)
+    if comma and (has_fractions or re.search(r"\w[\s;]+\w", text)):
         raise InputError(
             f"{where}: '{comma[0]}' may be one number or two; put spaces between values and none inside one"
         )
@@ -64,9 +68,8 @@ def _add_values(name: str, text: str, known: Mapping[str, list[Value]], domains:
         for word in words:
             domains.add(name, _value(name, word, known, where), where)
     elif len(words) == len(members):
-        domains.add(
-            name, [_value(m, word, known, where) for m, word in zip(members, words, strict=True)], where
-        )
+        parts = [_value(member, word, known, where) for member, word in zip(members, words, strict=True)]
+        domains.add(name, parts, where)
     else:
         raise InputError(
             f"{where}: {name} takes {len(members)} values ({', '.join(members)}), not {len(words)}"

@@ -44,7 +44,8 @@ class Document:
         path = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
         if self.root is None:
             return f"{self.label}: {path}".removesuffix(": ")
-        node, line = self.root, self.root.start_mark.line
+        node = self.root
+        line = node.start_mark.line
         for key in keys:
             if isinstance(node, yaml.SequenceNode) and isinstance(key, int) and key < len(node.value):
                 node = node.value[key]
@@ -52,7 +53,8 @@ class Document:
             elif isinstance(node, yaml.MappingNode):
                 for name, value in node.value:
                     if name.value == key:
-                        node, line = value, name.start_mark.line
+                        node = value
+                        line = name.start_mark.line
                         break
         return f"{self.label}:{line + 1}: {path}".removesuffix(": ")
 
@@ -61,7 +63,8 @@ class Document:
 
     def file(self, name: str, *keys: Key) -> Path:
         """A file that the spec names at `keys`."""
-        if not (path := self.folder / name).is_file():
+        path = self.folder / name
+        if not path.is_file():
             raise self.error(f"no such file: {path}", *keys)
         return path.resolve()
 
@@ -72,26 +75,31 @@ class Document:
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML lets a repeated key silently replace the first."""
+    """A YAML loader that refuses a repeated key, which would otherwise silently replace the first."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
-            if (name := str(key.value)) in seen:
+            name = str(key.value)
+            if name in seen:
                 raise yaml.MarkedYAMLError(problem=f"'{name}' is given twice", problem_mark=key.start_mark)
             seen.add(name)
         return super().construct_mapping(node, deep)
 
 
 def _limit_aliases(root: yaml.Node, path: Path) -> None:
-    """Aliases of aliases multiply, and whatever reads the spec later goes through every copy."""
+    """Refuses a spec that passes the size limit once its YAML aliases are written out.
+
+    Aliases of aliases multiply, and whatever reads the spec later goes through every copy.
+    """
     sizes: dict[yaml.Node, int] = {}
     copied = 0
 
     def size(node: yaml.Node) -> int:
         nonlocal copied
         if node in sizes:
-            if (copied := copied + sizes[node]) > LIMIT_MIB * MIB:
+            copied += sizes[node]
+            if copied > LIMIT_MIB * MIB:
                 raise InputError(
                     f"{path}:{node.start_mark.line + 1}: written out, the aliases of this anchor take the "
                     f"spec past the limit of {LIMIT_MIB} MiB"
@@ -127,6 +135,7 @@ def read_spec(path: Path) -> tuple[Spec, Document]:
 
 
 def validate(data: Any, document: Document) -> Spec:
+    """Checks `data` against the schema. Of several mistakes, the error names the likeliest cause."""
     if not isinstance(data, Mapping):
         raise document.error("a spec is a mapping with the keys 'kernel', 'parameters' and 'arguments'")
     try:
@@ -136,19 +145,20 @@ def validate(data: Any, document: Document) -> Spec:
         first = max(error.errors(), key=lambda e: (e["type"] == "extra_forbidden", len(e["loc"])))
         keys = _written_keys(data, first["loc"])
         if first["type"] == "extra_forbidden":
-            raise document.error(
-                f"unknown key{did_you_mean(str(keys[-1]), _keys_at(keys[:-1]))}", *keys
-            ) from error
+            hint = did_you_mean(str(keys[-1]), _keys_at(keys[:-1]))
+            raise document.error(f"unknown key{hint}", *keys) from error
         if first["type"] == "missing":
             raise document.error("this is missing", *keys, first["loc"][-1]) from error
         raise document.error(f"{_expectation(first)}, not {first['input']!r:.60}", *keys) from error
-    for key in () if spec.command else ("kernel", "arguments"):
-        if key not in spec.model_fields_set:
-            raise document.error("this is missing", key)
+    if not spec.command:
+        for key in ("kernel", "arguments"):
+            if key not in spec.model_fields_set:
+                raise document.error("this is missing", key)
     return spec
 
 
 def _keys_at(keys: list[Key]) -> list[str]:
+    """The keys that the schema allows in the section at `keys`."""
     sections: dict[Key, type[Section]] = {
         "kernel": KernelSection,
         "command": CommandSection,
@@ -162,10 +172,14 @@ def _keys_at(keys: list[Key]) -> list[str]:
         "tolerance": Tolerance,
         "limits": Range,
     }
-    return list(next((sections[key] for key in reversed(keys) if key in sections), Spec).model_fields)
+    for key in reversed(keys):
+        if key in sections:
+            return list(sections[key].model_fields)
+    return list(Spec.model_fields)
 
 
 def _expectation(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors in our words, such as "expected a C name"."""
     if error["type"] == "string_pattern_mismatch":
         return "expected file.py:function" if ".py" in error["ctx"]["pattern"] else "expected a C name"
     if error["loc"][-1] in ("bool", "int"):

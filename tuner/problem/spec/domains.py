@@ -11,8 +11,11 @@ from tuner.system.errors import InputError
 
 
 class Domains:
+    """The values given so far for each parameter or group, each checked against the spec's `limits`."""
+
     def __init__(self, spec: Spec) -> None:
-        self._groups, self._limits = spec.groups, spec.limits
+        self._groups = spec.groups
+        self._limits = spec.limits
         self._group_of = {member: group for group, members in spec.groups.items() for member in members}
         self._values: dict[str, dict[tuple[Value, ...], None]] = {}
 
@@ -51,11 +54,12 @@ class Domains:
             )
 
     def by_parameter(self) -> dict[str, list[Value]]:
-        return {
-            member: list(dict.fromkeys(value[position] for value in values))
-            for name, values in self._values.items()
-            for position, member in enumerate(self.members(name))
-        }
+        """Each parameter's distinct values, with the groups taken apart."""
+        found = {}
+        for name, values in self._values.items():
+            for position, member in enumerate(self.members(name)):
+                found[member] = list(dict.fromkeys(value[position] for value in values))
+        return found
 
     def axes(self, declared: Sequence[str], fallback: Mapping[str, Value], where: str) -> list[Axis]:
         """An axis for every parameter or its group. One without values stays at its fallback."""
@@ -63,8 +67,9 @@ class Domains:
         axes = []
         for name in dict.fromkeys(self._group_of.get(name, name) for name in [*declared, *given]):
             members = tuple(self.members(name))
-            if missing := [member for member in members if member not in given and member not in fallback]:
-                raise InputError(f"{where}: {missing[0]} has no values and no default")
+            for member in members:
+                if member not in given and member not in fallback:
+                    raise InputError(f"{where}: {member} has no values and no default")
             crossed = itertools.product(*(given.get(member) or [fallback[member]] for member in members))
             values = tuple(itertools.islice(self._values.get(name) or crossed, MAX_VALUES + 1))
             if len(values) > MAX_VALUES:

@@ -40,7 +40,7 @@ def find_spec(source: KernelSource) -> tuple[Spec, Document]:
 
 
 def _plain(value: Any) -> Any:
-    """With Python's own numbers and lists for NumPy's and for ranges, so that an integer stays one."""
+    """`value` with Python's numbers and lists in place of NumPy's and ranges, so an integer stays one."""
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, range):
@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
 
 
 def with_arrays(source: KernelSource, arrays: Mapping[str, Any] | None) -> KernelSource:
-    """In a spec that is a dict, an argument given as an array need not repeat its type and shape."""
+    """Completes a spec that is a dict with the type and shape of each argument that `arrays` has."""
     if not (arrays and isinstance(source, Mapping)):
         return source
 
@@ -61,25 +61,31 @@ def with_arrays(source: KernelSource, arrays: Mapping[str, Any] | None) -> Kerne
         if not isinstance(entry, dict):
             return entry
         path = (*above, *str(entry.get("name")).split("::"))
-        if isinstance(fields := entry.get("fields"), list):
+        fields = entry.get("fields")
+        if isinstance(fields, list):
             return entry | {"fields": [completed(field, *path) for field in fields]}
         array = arrays.get("_".join(path), arrays.get(path[-1]))
         if array is None or not hasattr(array, "dtype") or (len(path) > 1 and "value" in entry):
             return entry
         of_vectors = str(entry.get("dtype")).casefold() in VECTORS
-        return {"dtype": array.dtype.name, "shape": array.shape[: -1 if of_vectors else None], **entry}
+        shape = array.shape[:-1] if of_vectors else array.shape
+        return {"dtype": array.dtype.name, "shape": shape, **entry}
 
-    lists = [key for key in ("arguments", "symbols") if isinstance(source.get(key), list)]
-    return {**source, **{key: [completed(entry) for entry in source[key]] for key in lists}}
+    spec = dict(source)
+    for key in ("arguments", "symbols"):
+        if isinstance(source.get(key), list):
+            spec[key] = [completed(entry) for entry in source[key]]
+    return spec
 
 
 def find_conf(spec: Spec, document: Document, named: Path | None) -> Path | None:
-    """The one that is named, else the spec's own."""
+    """The path of the conf that the user `named`, else of the spec's own. None if there is neither."""
     if named:
         # `wide` stands for wide.conf beside the spec, which a built-in kernel has deep in a package.
         beside = document.folder / f"{named}.conf"
         return beside if not named.is_file() and beside.is_file() else named
-    if (name := spec.space) is None:
+    name = spec.space
+    if name is None:
         return None
     if spec.parameters:
         raise document.error("give 'space' or 'parameters', not both", "space")

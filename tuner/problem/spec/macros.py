@@ -23,18 +23,24 @@ def sample_values(
     values = {**typical_hardware("sm_90").variables, **variables, **parameters}
     for name, formula in defines.items():
         with suppress(InputError):
-            values |= {name: formula(values)} if applies(formula, values) else {}
+            if applies(formula, values):
+                values[name] = formula(values)
     return values
 
 
 def fill_flags(flags: Sequence[str], values: Mapping[str, Value]) -> tuple[str, ...]:
+    """`flags`, with each `{NAME}` that `values` has replaced by its value."""
     return tuple(re.sub(r"\{(\w+)\}", lambda m: macro_text(values.get(m[1], m[0])), flag) for flag in flags)
 
 
 def is_macro(
     name: str, where: str, source: Source, *, in_template: bool, in_launch: bool, taken: Collection[str]
 ) -> bool:
-    """False for a parameter that only fills in a launch or a template. `taken` has the spec's other names."""
+    """Whether a parameter is passed as a macro: not if it only fills in a launch or a template.
+
+    If the source never uses it, this warns, or raises for what looks like a typo. `taken` has the spec's
+    other names, which are not offered as the intended spelling.
+    """
     if source.overrides(name):
         raise InputError(f"{where}: the source's own #define {name} would win; put it under #ifndef {name}")
     if name in source.identifiers:
@@ -42,7 +48,8 @@ def is_macro(
     unclaimed = source.identifiers - {*taken, *source.template_parameters, *source.constants}
     free = sorted(word for word in unclaimed if word.isupper() or not name.isupper())
     close = get_close_matches(name, free, 1, 0.8) or get_close_matches(name.upper(), free, 1, 0.8)
-    used, message = in_template or in_launch, f"{where}: {source.path.name} never uses {name}"
+    used = in_template or in_launch
+    message = f"{where}: {source.path.name} never uses {name}"
     if close and not used:
         raise InputError(f"{message}; did you mean '{close[0]}'?")
     if close:

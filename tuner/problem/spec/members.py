@@ -12,6 +12,8 @@ _ONLY_FOR_ARRAYS = {"role": "input", "init": None, "texture": None}
 
 @dataclass(frozen=True)
 class Member:
+    """An argument, a symbol, or a field of a struct among them."""
+
     argument: Argument
     """With the name that references, `inputs` and exports know it by."""
     keys: tuple[Key, ...]
@@ -19,8 +21,9 @@ class Member:
     symbol: str = ""
     """The name in the source, for an entry of `symbols`."""
     starts_on: int = 1
+    """The `alignas` that the source gives a field."""
     rounds_to: int = 1
-    """The `alignas` that the source gives a field, and a struct's type."""
+    """The `alignas` that the source gives a struct's type."""
 
     @property
     def name(self) -> str:
@@ -43,14 +46,18 @@ class Member:
 def leaves(members: Iterable[Member]) -> Iterator[Member]:
     """The arrays, scalars and null pointers, in order."""
     for member in members:
-        yield from leaves(member.fields) if member.fields else [member]
+        if member.fields:
+            yield from leaves(member.fields)
+        else:
+            yield member
 
 
 def read_members(spec: Spec, document: Document) -> tuple[list[Member], list[Member]]:
     """The arguments and the symbols. Where names clash, a field's or a symbol's gets its path in front."""
     written = [*_walk(spec.arguments, ("arguments",), ()), *_walk(spec.symbols, ("symbols",), ())]
-    uses, names = Counter(path[-1] for _, _, path in written), dict[tuple[Key, ...], str]()
-    taken = set[str]()
+    uses = Counter(path[-1] for _, _, path in written)
+    names: dict[tuple[Key, ...], str] = {}
+    taken: set[str] = set()
     for argument, keys, path in written:
         _check(argument, keys, document)
         names[keys] = path[-1] if uses[path[-1]] == 1 else "_".join(path)
@@ -74,6 +81,7 @@ def read_members(spec: Spec, document: Document) -> tuple[list[Member], list[Mem
 def _walk(
     arguments: Sequence[Argument], keys: tuple[Key, ...], above: tuple[str, ...]
 ) -> Iterator[tuple[Argument, tuple[Key, ...], tuple[str, ...]]]:
+    """Each argument and, depth first, its fields: with its keys in the spec and its path of names."""
     for index, argument in enumerate(arguments):
         path = (*above, *argument.name.split("::"))
         yield argument, (*keys, index), path
@@ -81,6 +89,7 @@ def _walk(
 
 
 def _check(argument: Argument, keys: tuple[Key, ...], document: Document) -> None:
+    """Refuses an argument whose keys are incomplete or contradict each other."""
     kinds = sum(given is not None for given in (argument.shape, argument.value, argument.fields))
     if argument.shape is not None and isinstance(argument.value, list):
         message = "a list of values is held in the variable or struct itself, and has no 'shape'"
@@ -92,7 +101,7 @@ def _check(argument: Argument, keys: tuple[Key, ...], document: Document) -> Non
     if argument.fields and argument.dtype:
         raise document.error("a struct has none; give each of its fields one", *keys, "dtype")
     if kinds and not (argument.fields or argument.dtype):
-        hint = "; a null pointer is 'value: null'" * (argument.value in (0, "nullptr", "None"))
+        hint = "; a null pointer is 'value: null'" if argument.value in (0, "nullptr", "None") else ""
         raise document.error(f"this is missing{hint}", *keys, "dtype")
     if argument.optional and (argument.shape is None or argument.texture or keys[:-1] != ("arguments",)):
         message = "only an array that is passed as a pointer of its own can be optional"
@@ -103,10 +112,13 @@ def _check(argument: Argument, keys: tuple[Key, ...], document: Document) -> Non
         message = f"a workspace may hold anything at first; to clear it, add the step 'zero: {argument.name}'"
         raise document.error(message, *keys, "init")
     if argument.shape is None:
-        for key in (key for key, default in _ONLY_FOR_ARRAYS.items() if getattr(argument, key) != default):
+        for key, default in _ONLY_FOR_ARRAYS.items():
+            if getattr(argument, key) == default:
+                continue
             if argument.value is None or key == "texture":
                 raise document.error("only an array, which has a 'shape', can have this", *keys, key)
-            hint = "; give a variable that the kernel writes 'shape: [1]'" * (keys[:-1] == ("symbols",))
+            is_symbol = keys[:-1] == ("symbols",)
+            hint = "; give a variable that the kernel writes 'shape: [1]'" if is_symbol else ""
             raise document.error(f"a scalar is an input, and has no 'init'{hint}", *keys)
     elif argument.texture and argument.role != "input":
         raise document.error("a texture is an input", *keys, "role")

@@ -28,13 +28,15 @@ def read_parameters(
 ) -> tuple[list[Axis], Configuration, list[Rule]]:
     """The axes, each parameter's default or else first value, and the conf's rules."""
     where = document.where
-    domains, defaults = Domains(spec), Domains(spec)
+    domains = Domains(spec)
+    defaults = Domains(spec)
     for name, values in spec.parameters.items():
         for index, value in enumerate(values):
             domains.add(name, value, where("parameters", name, index))
     for name, value in spec.default.items():
         defaults.add(name, value, where("default", name))
-    listed, given = domains.by_parameter(), defaults.by_parameter()
+    listed = domains.by_parameter()
+    given = defaults.by_parameter()
     for name in given:
         if listed and name not in listed and get_close_matches(name, listed.keys() - given.keys()):
             raise document.error(f"unknown parameter{did_you_mean(name, listed)}", "default", name)
@@ -45,7 +47,8 @@ def read_parameters(
     required = []
     if conf:
         domains = Domains(spec)
-        known = _conf_names(spec, source, {n: listed.get(n, []) + given.get(n, []) for n in declared})
+        examples = {name: listed.get(name, []) + given.get(name, []) for name in declared}
+        known = _conf_names(spec, source, examples)
         required = read_conf(conf, known, domains)
     axes = domains.axes(declared, fallback, str(conf or where("parameters")))
     if not axes:
@@ -55,16 +58,20 @@ def read_parameters(
 
 
 def _conf_names(spec: Spec, source: Source, examples: dict[str, list[Value]]) -> dict[str, list[Value]]:
+    """The parameters and groups that a conf may name, each with examples of its values, if there are any."""
     for name, limit in spec.limits.items():
-        examples[name] += [] if isinstance(limit, Range) else limit
+        if not isinstance(limit, Range):
+            examples[name] += limit
     names = [*spec.groups]
     if not spec.parameters and not spec.limits:
         # The conf alone declares the parameters: any macro-like name that the source or the spec uses.
         parts = spec.kernel.name, spec.launch, spec.arguments, spec.symbols, spec.constraints
-        text = " ".join([*map(str, parts), *re.findall(rf"{{({IDENTIFIER})}}", " ".join(spec.kernel.flags))])
+        in_flags = re.findall(rf"{{({IDENTIFIER})}}", " ".join(spec.kernel.flags))
+        text = " ".join([*map(str, parts), *in_flags])
         words = {word for word in re.findall(IDENTIFIER, text) if word.isupper()}
         words |= {w for w in source.identifiers if not w.islower() or "_" in w.strip("_")}
-        words |= placeholders(spec.command) - {*VARIABLES} if spec.command else set()
+        if spec.command:
+            words |= placeholders(spec.command) - {*VARIABLES}
         names += sorted(words - {*spec.workloads[0], *spec.workload_options, *spec.defines, *spec.formulas})
     return {name: [] for name in names} | examples
 
@@ -85,21 +92,29 @@ def read_conditions(spec: Spec, scope: Scope, axes: list[Axis]) -> dict[str, Exp
 
 
 def conditioned(axes: list[Axis], conditions: Mapping[str, Expression]) -> list[Axis]:
-    """An axis that some choices lack gets a value for that. One that all choices lack is left out."""
-    kept, unused = [], []
+    """`axes`, with the conditions of `only_for` applied.
+
+    An axis that only some configurations have gets one more value, None, for the others. An axis that no
+    configuration has is left out.
+    """
+    kept = []
+    unused = []
     for axis in axes:
-        if not (when := conditions.get(axis.parameters[0])):
+        when = conditions.get(axis.parameters[0])
+        if not when:
             kept.append(axis)
             continue
         deciding = [other for other in axes if when.names & set(other.parameters)]
         choices = Space(deciding, [when])
         size = choices.size if deciding and when.names <= choices.columns.keys() else None
         if size == 0:
-            unused += [axis.name] * (len(axis.values) > 1)
+            if len(axis.values) > 1:
+                unused.append(axis.name)
         elif size == choices.combinations:
             kept.append(axis)
         else:
-            kept.append(replace(axis, values=(*axis.values, (None,) * len(axis.parameters)), when=when))
+            absent = (None,) * len(axis.parameters)
+            kept.append(replace(axis, values=(*axis.values, absent), when=when))
     if unused:
         log.warning("the values of %s are not used: no choice in this space has them", ", ".join(unused))
     return kept

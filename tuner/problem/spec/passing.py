@@ -20,7 +20,7 @@ def passed(
     textures: Mapping[str, Texture],
     source_aligns: bool,
 ) -> Field | Struct | None:
-    """None if it depends on a parameter that the configuration lacks."""
+    """What a launch is given for `member`; None if that uses a parameter that the configuration lacks."""
 
     def field(leaf: Member, lane: int) -> Field:
         if leaf.argument.value is None:
@@ -38,9 +38,13 @@ def passed(
 
 
 def texture_of(array: Array, document: Document) -> Texture:
-    section, dtype = array.argument.texture, array.dtype
+    """The texture that the spec asks for over `array`. Raises InputError for one that CUDA cannot make."""
+    section = array.argument.texture
     assert section
-    rank = len(array.shape) - (array.lanes > 1)
+    dtype = array.dtype
+    rank = len(array.shape)
+    if array.lanes > 1:
+        rank -= 1
     interpolates = section.filter == "linear"
     memory = section.memory or ("array" if rank > 1 or interpolates or section.normalized else "linear")
     as_floats = section.read == "normalized_float"
@@ -66,8 +70,9 @@ def texture_of(array: Array, document: Document) -> Texture:
             section.address in ("wrap", "mirror") and not section.normalized
         ),
     }
-    for message in (message for message, holds in faults.items() if holds):
-        raise document.error(message, *array.keys, "texture")
+    for message, holds in faults.items():
+        if holds:
+            raise document.error(message, *array.keys, "texture")
     as_integers = is_exact(dtype) and not as_floats
     return Texture(
         array.argument.name, array.lanes, memory, section.filter, section.address, section.normalized,

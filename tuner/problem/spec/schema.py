@@ -81,10 +81,12 @@ class TextureSection(Section):
 
 
 def _switch(value: Any) -> Any:
+    """Reads `true` as a section with all its defaults, and `false` as no section."""
     return ({} if value else None) if isinstance(value, bool) else value
 
 
 def _row_by_row(value: Any) -> Any:
+    """Flattens a table, which is a list of lists, into one list."""
     is_table = isinstance(value, list) and value and all(isinstance(row, list) for row in value)
     return _row_by_row([number for row in value for number in row]) if is_table else value
 

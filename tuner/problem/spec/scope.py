@@ -14,14 +14,21 @@ _WORD = re.compile(rf""""[^"]*"|'[^']*'|(?<![\w.]){IDENTIFIER}""")
 
 
 class Skip(Expression):
-    """Holds unless a conf's `skip` does. That saves measurements, and says nothing of what is right."""
+    """A conf's `skip` line as a constraint, which holds where the line does not.
+
+    It only saves measurements, and says nothing of which configurations are right.
+    """
 
 
 class Scope:
-    """Formulas are written out in place, so that studies and exports need to know nothing of them."""
+    """The names and formulas that a spec's expressions may use.
+
+    Formulas are written out in place, so that studies and exports need to know nothing of them.
+    """
 
     def __init__(self, document: Document, known: Collection[str], formulas: Mapping[str, Formula]) -> None:
-        self.document, self._known = document, known
+        self.document = document
+        self._known = known
         self._formulas: dict[str, str] = {}
         self.formulas: list[Expression] = []
         for name, formula in formulas.items():
@@ -36,7 +43,7 @@ class Scope:
         return Expression(text, self.document.where(*keys), self._known if known is None else known)
 
     def read_rule(self, rule: Rule) -> Expression:
-        """A conf's, whose names may have any letter case."""
+        """The constraint for a conf's `require` or `skip` line, in which names may have any letter case."""
         formulas = {name.casefold(): formula for name, formula in self._formulas.items()}
         text = _WORD.sub(
             lambda word: word[0] if word[0] in self._known else formulas.get(word[0].casefold(), word[0]),
@@ -47,5 +54,5 @@ class Scope:
 
 
 def applies(expression: Expression, values: Mapping[str, Any]) -> bool:
-    """False if it names a parameter that the configuration lacks."""
+    """Whether `values` has all of the expression's names. A configuration may lack a parameter."""
     return expression.names <= values.keys()

@@ -17,6 +17,8 @@ _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")
 
 @dataclass(frozen=True)
 class Sheet:
+    """The named columns of a CSV file, as text."""
+
     columns: list[str]
     header_line: int
     rows: list[tuple[int, list[str]]]
@@ -24,11 +26,15 @@ class Sheet:
 
 
 def column_key(name: str) -> str:
+    """A column's name in a form that ignores letter case and tells no space from `-` or `_`."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def with_decimal_points(cells: Sequence[str]) -> Sequence[str]:
-    """One cell such as 0,25 shows that commas are decimal in its column. 1,250 alone could be either."""
+    """A column's cells, with points for commas if its commas are decimal.
+
+    One cell such as 0,25 shows that they are. 1,250 alone could be either.
+    """
     commas = [cell for cell in cells if re.fullmatch(r"[+-]?\d+,\d+([eE][+-]?\d+)?", cell)]
     decimal = any(not re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) for cell in commas)
     return [cell.replace(",", ".") for cell in cells] if decimal else cells
@@ -40,25 +46,18 @@ def read_sheet(
     limit_mib: int,
     is_data: Callable[[Sequence[str], Sequence[str]], bool] = lambda header, cells: False,
 ) -> Sheet:
-    """The header is the row that names the most of the `expected` columns, under any separator.
+    """Reads a CSV file. Its header is the row that names the most `expected` columns, under any separator.
 
     A row that starts with # is a comment, unless it is under the header and `is_data` claims it.
     """
-    text, wanted = read_text(path, limit_mib), set(map(column_key, expected))
-    top = "".join(text.splitlines(True)[:_HEADER_WITHIN])
-    matches, _, separator, header_line = max(
-        (len(wanted.intersection(map(column_key, cells))), (-line, len(cells)), separator, line)
-        for separator in "|\t;,"
-        for line, cells in [(0, [""]), *_rows(path, top, separator)]
-        if not _COMMENT.match(cells[0])
-    )
-    if not matches:
-        raise InputError(f"{path}: found no header row that names {', '.join(expected)} (in UTF-8)")
+    text = read_text(path, limit_mib)
+    separator, header_line = _find_header(path, text, expected)
     (_, header), *body = [row for row in _rows(path, text, separator) if row[0] >= header_line]
     named = [position for position, name in enumerate(header) if name]
     columns = [header[position] for position in named]
-    if repeated := [name for name in columns if columns.count(name) > 1]:
-        raise InputError(f"{path}:{header_line}: the column '{repeated[0]}' is there twice")
+    for name in columns:
+        if columns.count(name) > 1:
+            raise InputError(f"{path}:{header_line}: the column '{name}' is there twice")
     rows = []
     for line, cells in body:
         if cells != header and (not _COMMENT.match(cells[0]) or is_data(header, cells)):
@@ -72,7 +71,25 @@ def read_sheet(
     return Sheet(columns, header_line, rows)
 
 
+def _find_header(path: Path, text: str, expected: Collection[str]) -> tuple[str, int]:
+    """The separator and the header's line. Of rows that match alike, the first wins, then the widest."""
+    wanted = set(map(column_key, expected))
+    top = "".join(text.splitlines(True)[:_HEADER_WITHIN])
+    candidates = []
+    for separator in "|\t;,":
+        # The empty row keeps the candidates from being none.
+        for line, cells in [(0, [""]), *_rows(path, top, separator)]:
+            if not _COMMENT.match(cells[0]):
+                matches = len(wanted.intersection(map(column_key, cells)))
+                candidates.append((matches, -line, len(cells), separator, line))
+    matches, _, _, separator, line = max(candidates)
+    if not matches:
+        raise InputError(f"{path}: found no header row that names {', '.join(expected)} (in UTF-8)")
+    return separator, line
+
+
 def _rows(path: Path, text: str, separator: str) -> list[tuple[int, list[str]]]:
+    """The line number and cells of each row that is not empty."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]

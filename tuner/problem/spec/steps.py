@@ -19,14 +19,19 @@ from tuner.system.errors import InputError, did_you_mean
 
 
 class MapTemplate:
+    """One of the spec's `tensor_maps`, with its box and swizzle still as expressions."""
+
     def __init__(self, spec: Spec, name: str, arguments: Sequence[Member], scope: Scope) -> None:
-        section, keys = spec.tensor_maps[name], ("tensor_maps", name)
-        self.name, self.array = name, section.array
+        section = spec.tensor_maps[name]
+        keys = ("tensor_maps", name)
+        self.name = name
+        self.array = section.array
         members = {member.name: member.argument for member in (*arguments, *leaves(arguments))}
         shapes = {name: argument.shape for name, argument in members.items()}
         if name in shapes:
             raise scope.document.error(f"{name} is an argument too", *keys)
-        if not (shape := shapes.get(self.array)):
+        shape = shapes.get(self.array)
+        if not shape:
             arrays = [name for name, shape in shapes.items() if shape]
             raise scope.document.error(
                 f"'{self.array}' is no array{did_you_mean(self.array, arrays)}", *keys, "array"
@@ -43,13 +48,14 @@ class MapTemplate:
         self.swizzle_bytes = scope.read(section.swizzle_bytes, *keys, "swizzle_bytes")
 
     def resolve(self, values: Mapping[str, Value]) -> TensorMap:
-        if (swizzle_bytes := self.swizzle_bytes(values)) not in (0, 32, 64, 128):
+        swizzle_bytes = self.swizzle_bytes(values)
+        if swizzle_bytes not in (0, 32, 64, 128):
             raise InputError(f"{self.swizzle_bytes.where}: it must be 0, 32, 64 or 128, not {swizzle_bytes}")
         return TensorMap(self.array, tuple(size.count(values) for size in self.box), int(swizzle_bytes))
 
 
 def step_sources(variants: Sequence[Variant], document: Document) -> Iterator[Variant]:
-    """One for each step that names a file of its own, with the step's place."""
+    """A variant for each step that names a source file of its own. Its `place` is the step's."""
     for owner in variants:
         for keys, step in _placed(owner):
             if step.source is None or step.zero or owner.language.launch_fault(step):
@@ -58,7 +64,8 @@ def step_sources(variants: Sequence[Variant], document: Document) -> Iterator[Va
                 raise document.error("name the 'kernel' that this file has", *keys, "source")
             path = document.file(step.source, *keys, "source")
             source = owner.language.read_source(path, owner.source.include, owner.section.flags)
-            if not source.may_define(name := step.kernel.partition("<")[0].strip().rpartition("::")[2]):
+            name = step.kernel.partition("<")[0].strip().rpartition("::")[2]
+            if not source.may_define(name):
                 hint = did_you_mean(name, source.functions)
                 raise document.error(f"{path.name} has no '{name}'{hint}", *keys, "kernel")
             section = owner.section.model_copy(update={"source": step.source, "name": step.kernel})
@@ -66,19 +73,29 @@ def step_sources(variants: Sequence[Variant], document: Document) -> Iterator[Va
 
 
 def _placed(owner: Variant) -> Iterator[tuple[tuple[Key, ...], LaunchSection]]:
+    """Each `launch` section of a variant, after its keys in the spec."""
     for index, section in enumerate(owner.launch or [LaunchSection()]):
-        yield (*owner.place, "launch", index) if len(owner.launch) > 1 else (*owner.place, "launch"), section
+        if len(owner.launch) > 1:
+            yield (*owner.place, "launch", index), section
+        else:
+            yield (*owner.place, "launch"), section
 
 
 def read_steps(
     spec: Spec, variants: Sequence[Variant], arguments: Sequence[Member], scope: Scope
 ) -> Iterator["StepTemplate"]:
-    """Those of the kernel, then those of its alternatives, of which the first that holds takes its place."""
+    """The steps of the kernel, then those of its alternatives.
+
+    Each step's `when` includes the choice among them: the first alternative that holds replaces the kernel.
+    """
     maps = {name: MapTemplate(spec, name, arguments, scope) for name in spec.tensor_maps}
     chosen = [scope.read(v.when, *v.place, "when").text for v in variants if v.when is not None]
     passed_over = [f"not ({text})" for text in chosen]
-    selecting = [passed_over, *([*passed_over[:i], f"({text})"] for i, text in enumerate(chosen))]
-    owners, further = variants[: len(selecting)], {v.place: v for v in variants[len(selecting) :]}
+    selecting = [passed_over]  # The conditions under which the kernel runs, then each alternative.
+    for index, text in enumerate(chosen):
+        selecting.append([*passed_over[:index], f"({text})"])
+    owners = variants[: len(selecting)]
+    with_own_source = {variant.place: variant for variant in variants[len(selecting) :]}
     for owner, conditions in zip(owners, selecting, strict=True):
         for keys, section in _placed(owner):
             _check(spec, arguments, owner.language, section, scope.document, keys)
@@ -86,12 +103,13 @@ def read_steps(
             if conditions:
                 when = scope.read(" and ".join([*conditions, f"({when.text})"]), *keys, "when")
             names = section.arguments or [argument.name for argument in spec.arguments]
-            yield StepTemplate(
-                further.get(keys, owner), section, when, [maps.get(name, name) for name in names], scope, keys
-            )
+            passed = [maps.get(name, name) for name in names]
+            yield StepTemplate(with_own_source.get(keys, owner), section, when, passed, scope, keys)
 
 
 class StepTemplate:
+    """One `launch` section, with its sizes as expressions. `resolve` makes it a configuration's step."""
+
     def __init__(
         self,
         owner: Variant,
@@ -101,8 +119,11 @@ class StepTemplate:
         scope: Scope,
         keys: tuple[Key, ...],
     ) -> None:
-        self.owner, self.when, self.zero = owner, when, section.zero
-        self._function, self.where = section.kernel or owner.section.name, scope.document.where(*keys)
+        self.owner = owner
+        self.when = when
+        self.zero = section.zero
+        self._function = section.kernel or owner.section.name
+        self.where = scope.document.where(*keys)
         self.maps = {argument.name: argument for argument in arguments if isinstance(argument, MapTemplate)}
         self.arguments = [argument if isinstance(argument, str) else argument.name for argument in arguments]
         self.sizes = {
@@ -115,14 +136,11 @@ class StepTemplate:
         if not self.zero and "cooperative" not in section.model_fields_set:
             warn_of_grid_sync(owner.source, self._function, self.where)
 
-        expressions = [
-            when,
-            self.shared_bytes,
-            self.overlap,
-            self.cooperative,
-            *(e for sizes in self.sizes.values() for e in sizes),
-        ]
-        expressions += [e for template in self.maps.values() for e in (*template.box, template.swizzle_bytes)]
+        expressions = [when, self.shared_bytes, self.overlap, self.cooperative]
+        for sizes in self.sizes.values():
+            expressions += sizes
+        for template in self.maps.values():
+            expressions += [*template.box, template.swizzle_bytes]
         self.names = {name for expression in expressions for name in expression.names}
         self.template_arguments = set(re.findall(IDENTIFIER, self._function.partition("<")[2]))
 
@@ -132,6 +150,7 @@ class StepTemplate:
 
     @property
     def uses(self) -> list[str]:
+        """The names of the arguments that the step reads or writes."""
         return [self.zero] if self.zero else [*map(self.source_of, self.arguments)]
 
     def is_active(self, values: Mapping[str, Value]) -> bool:
@@ -150,15 +169,19 @@ class StepTemplate:
         passed: Mapping[str, Field | Struct | None],
         symbols: tuple[Symbol, ...],
     ) -> Step:
-        """An argument is None if it depends on a parameter that the configuration lacks."""
-        if (function := self.function(values)) is None:
+        """The launch or the zeroing that this step is in one configuration.
+
+        In `passed`, an argument is None if it depends on a parameter that the configuration lacks.
+        """
+        function = self.function(values)
+        if function is None:
             return Zero(str(self.zero))
-        lacking = sorted(self.names - values.keys()) + [n for n in self.arguments if not passed.get(n, True)]
+        lacking = sorted(self.names - values.keys())
+        lacking += [name for name in self.arguments if name in passed and not passed[name]]
         if lacking:
             deciding = show_all({name: values[name] for name in sorted(self.when.names)})
-            raise InputError(
-                f"{self.where}: it runs{deciding and ' for ' + deciding}, where {lacking[0]} does not exist"
-            )
+            for_deciding = f" for {deciding}" if deciding else ""
+            raise InputError(f"{self.where}: it runs{for_deciding}, where {lacking[0]} does not exist")
         return Launch(
             functions.index((self.owner.source.path, function)),
             tuple(self.maps[n].resolve(values) if n in self.maps else passed[n] or n for n in self.arguments),
@@ -185,11 +208,13 @@ def _check(
     document: Document,
     keys: tuple[Key, ...],
 ) -> None:
+    """Refuses a `launch` section that names what the spec lacks, or that its language cannot run."""
     known = [*(argument.name for argument in spec.arguments), *spec.tensor_maps]
     for name in section.arguments or []:
         if name not in known:
             raise document.error(f"unknown argument '{name}'{did_you_mean(name, known)}", *keys, "arguments")
-    if fault := language.launch_fault(section):
+    fault = language.launch_fault(section)
+    if fault:
         raise document.error(fault[0], *keys, *fault[1:])
     if section.zero:
         if section.zero not in [leaf.name for leaf in leaves(arguments) if leaf.argument.role != "input"]:

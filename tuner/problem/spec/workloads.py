@@ -27,6 +27,8 @@ WorkloadSource = Mapping[str, Value] | str | Path
 
 @dataclass(frozen=True)
 class Weighted:
+    """A workload, and how much it counts in an average over workloads."""
+
     workload: Workload
     weight: float = 1.0
 
@@ -37,12 +39,17 @@ class _Listed:
     def __init__(self, kernel: Kernel) -> None:
         self._by_text: dict[tuple[str, str], list[Value]] = defaultdict(list)
         self._by_type: dict[str, dict[type, Value]] = defaultdict(dict)
-        pairs = ((name, v) for listed in kernel.spec.workloads for name in listed for v in listed[name])
-        for (name, _, kind), value in {(name, show(v), type(v)): v for name, v in pairs}.items():
-            self._by_text[name, show(value).casefold()].append(value)
+        distinct = {}
+        for listed in kernel.spec.workloads:
+            for name, values in listed.items():
+                for value in values:
+                    distinct[name, show(value), type(value)] = value
+        for (name, text, kind), value in distinct.items():
+            self._by_text[name, text.casefold()].append(value)
             self._by_type[name][kind] = value
 
     def read(self, name: str, text: str) -> Value:
+        """`text` as a value of the variable `name`: a listed one, or else one of a listed type."""
         examples = self._by_text.get((name, text.casefold())) or [*self._by_type[name].values()]
         return value_like(text, examples)
 
@@ -50,9 +57,15 @@ class _Listed:
 def resolve_workloads(
     kernel: Kernel, sources: Sequence[WorkloadSource] | WorkloadSource = ()
 ) -> list[Weighted]:
-    """With no sources, the spec's own. A variable that is left out has the spec's first workload's value."""
-    found, listed = [], _Listed(kernel)
-    for source in [sources] if isinstance(sources, Mapping | str | Path) else sources:
+    """The workloads that `sources` give, or the spec's own if they give none.
+
+    A variable that a source leaves out has its value in the spec's first workload.
+    """
+    if isinstance(sources, Mapping | str | Path):
+        sources = [sources]
+    listed = _Listed(kernel)
+    found = []
+    for source in sources:
         if isinstance(source, Path) or (isinstance(source, str) and source.lower().endswith(".csv")):
             found += _from_file(kernel, listed, Path(source))
         elif isinstance(source, str):
@@ -70,7 +83,7 @@ def resolve_workloads(
 
 
 def _merged(found: Iterable[Weighted]) -> list[Weighted]:
-    """A workload that is listed twice is tuned once, and weighs as much as both."""
+    """Joins equal workloads: one that is listed twice is tuned once, and weighs as much as both."""
     weights: dict[tuple[tuple[str, Value], ...], float] = {}
     for item in found:
         key = tuple(item.workload.items())
@@ -81,7 +94,9 @@ def _merged(found: Iterable[Weighted]) -> list[Weighted]:
 
 
 def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], where: str) -> Weighted:
-    workload, weight = dict(kernel.variables), 1.0
+    """Checks one workload's `values`, which may include its weight, and fills in the other variables."""
+    workload = dict(kernel.variables)
+    weight = 1.0
     for name, value in values.items():
         if name != WEIGHT and name not in workload:
             hint = did_you_mean(name, [*workload, WEIGHT])
@@ -89,14 +104,15 @@ def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], wher
         try:
             if name == WEIGHT:
                 weight = float(value_like(show(value), [1.0]))
-            elif allowed := kernel.spec.workload_options.get(name):
-                workload[name] = _option(value, allowed)
+            elif name in kernel.spec.workload_options:
+                workload[name] = _option(value, kernel.spec.workload_options[name])
             else:
                 workload[name] = listed.read(name, show(value))
         except ValueError as expected:
             raise InputError(f"{where}: {name} takes {expected}, not '{show(value)[:60]}'") from None
     for name in kernel.spec.shape_order:
-        if isinstance(size := workload[name], int) and size < 1:
+        size = workload[name]
+        if isinstance(size, int) and size < 1:
             raise InputError(f"{where}: {name} must be at least 1, not {size}")
     if weight < 0:
         raise InputError(f"{where}: a weight cannot be negative")
@@ -107,16 +123,18 @@ def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], wher
 
 def _option(value: Value, allowed: list[Value]) -> Value:
     with suppress(ValueError):
-        if (found := value_like(show(value), allowed)) in allowed:
+        found = value_like(show(value), allowed)
+        if found in allowed:
             return found
     raise ValueError(f"one of {', '.join(map(show, allowed))}")
 
 
 def _from_shape(kernel: Kernel, text: str) -> dict[str, Value]:
-    """`1024x4096`, `W=1024,DTYPE=float16`, or both: `1024x4096,DTYPE=float16`."""
+    """The variables that a `--shape` sets: `1024x4096`, `W=1024,DTYPE=float16` or `1024x4096,DTYPE=int8`."""
     items = [item.partition("=") for item in text.split(",")]
     named = {name.strip(): parse_value(value.strip()) for name, sign, value in items if sign}
-    if not (shape := [item for item, sign, _ in items if not sign]):
+    shape = [item for item, sign, _ in items if not sign]
+    if not shape:
         return named
     order = kernel.spec.shape_order or [
         name for name, value in kernel.variables.items() if type(value) is int and name not in kernel.options
@@ -145,12 +163,14 @@ def _from_file(kernel: Kernel, listed: _Listed, path: Path) -> list[Weighted]:
             log.warning("%s: the column '%s' is no workload variable, and is ignored", header, name)
         if names.count(name) > 1:
             raise InputError(f"{header}: the column '{name}' is there twice")
-    if missing := [name for name in kernel.spec.shape_order if name not in names]:
+    missing = [name for name in kernel.spec.shape_order if name not in names]
+    if missing:
         raise InputError(f"{header}: no column for {', '.join(missing)}")
     found = []
     columns = map(with_decimal_points, zip(*(cells for _, cells in sheet.rows), strict=True))
     for (line, _), *cells in zip(sheet.rows, *columns, strict=True):
         values = {name: cell for name, cell in zip(names, cells, strict=True) if name in known}
+        # An empty weight or option keeps its default.
         values = {n: cell for n, cell in values.items() if cell or n not in (WEIGHT, *kernel.options)}
         for name, cell in values.items():
             if type(kernel.variables.get(name)) is int and re.fullmatch(r"\d{1,3}([.,' ]\d{3})+", cell):
