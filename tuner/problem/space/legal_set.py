@@ -2,97 +2,36 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any, Protocol
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from tuner.problem.expressions import Expression
-from tuner.problem.expressions.approximation import as_floats
-from tuner.problem.expressions.bounds import may_hold, range_of
 from tuner.problem.expressions.quantities import Quantity
-from tuner.records.values import Configuration, Value, show
+from tuner.problem.space.axis import Axis, Constraint, Existence, Row
+from tuner.problem.space.evaluation import MANY_ROWS, MAX_NUMBERED, RowEvaluator
+from tuner.records.values import Configuration, Value
 from tuner.system.errors import InputError
-from tuner.system.pieces import pieces
 
 MAX_LISTED = 4_000_000
 MAX_VALUES = 10_000
-_CHUNK, _APPROXIMATED = 1 << 16, 1 << 13
-_QUICK_LOOK, _LARGE = 1 << 10, 1 << 16
+_QUICK_SAMPLE = 1 << 10
 _FEW = 1 << 16
-"""Trying this many combinations costs less than working out which are hopeless."""
-
-Row = tuple[int, ...]
-"""A configuration as the index of its value on each axis. Arrays of rows have one axis a column."""
-
-
-class Constraint(Protocol):
-    text: str
-    where: str
-    names: set[str]
-
-    def __call__(self, values: Mapping[str, Any]) -> Any:
-        """Whether it holds for each row. A parameter's entry in `values` is a column."""
-
-
-@dataclass(frozen=True)
-class Axis:
-    """One categorical choice: a parameter, or a group of parameters that vary together."""
-
-    name: str
-    parameters: tuple[str, ...]
-    values: tuple[tuple[Value | None, ...], ...]
-    """None stands for a parameter that does not exist in a configuration."""
-    when: Constraint | None = field(default=None, compare=False)
-    """Where it exists, if not everywhere."""
-
-    @cached_property
-    def choices(self) -> list[Value | None]:
-        """The values as Optuna sees them. It cannot store tuples, so a group's is text: `128x128x64`."""
-        return [v[0] if len(v) == 1 or v[0] is None else "x".join(map(show, v)) for v in self.values]
-
-    @property
-    def offered(self) -> list[Value]:
-        """Lacking it is no choice: such a trial lacks it too, as is usual in Optuna."""
-        return [choice for choice in self.choices if choice is not None]
-
-    @cached_property
-    def absent(self) -> int | None:
-        """The index of a configuration that lacks it."""
-        return self.index({})
-
-    @cached_property
-    def _indices(self) -> dict[tuple[Value | None, ...], int]:
-        return {value: index for index, value in enumerate(self.values)}
-
-    def index(self, configuration: Mapping[str, Value]) -> int | None:
-        return self._indices.get(tuple(configuration.get(name) for name in self.parameters))
-
-    def column(self, parameter: str) -> np.ndarray:
-        """The parameter's value at each index."""
-        return np.array([value[self.parameters.index(parameter)] for value in self.values], dtype=object)
-
-
-class _Existence:
-    """A parameter has a value just where its condition holds."""
-
-    def __init__(self, parameter: str, when: Constraint) -> None:
-        self._parameter, self._when = parameter, when
-        self.text, self.where, self.names = when.text, when.where, when.names | {parameter}
-
-    def __call__(self, values: Mapping[str, Any]) -> Any:
-        return np.asarray(self._when(values), bool) == [
-            value is not None for value in values[self._parameter]
-        ]
+"""Trying this many combinations costs less than working out which cannot be legal."""
 
 
 class Space:
-    """`context` holds the other names that constraints use. `only`, if given, lists all that may be legal.
+    """The legal configurations: the combinations of the axes' values that meet the constraints.
 
     A constraint does not bind a configuration that lacks one of its parameters.
+
+    Args:
+        context: The values of the other names that constraints use, such as the workload's.
+        only: If given, no configuration outside it is legal.
+        quantities: Numbers that follow from a configuration, for a search to learn from.
+        estimates: The spec's rough formulas for a configuration's time.
     """
 
     def __init__(
@@ -104,21 +43,27 @@ class Space:
         quantities: Sequence[Quantity] = (),
         estimates: Sequence[Quantity] = (),
     ) -> None:
-        self.quantities, self.estimates = quantities, estimates
-        self.axes, self.constraints, self.context = tuple(axes), tuple(constraints), dict(context or {})
+        self.axes = tuple(axes)
+        self.constraints = tuple(constraints)
+        self.context = dict(context or {})
+        self.quantities = quantities
+        self.estimates = estimates
         self.columns = {
             name: (position, axis.column(name))
             for position, axis in enumerate(self.axes)
             for name in axis.parameters
         }
+        """For each parameter, the position of its axis and its value at each index there."""
+        self._evaluator = RowEvaluator(self.axes, self.columns, self.context)
         self._only = None if only is None else {row for row in map(self.row, only) if row is not None}
-        existence = [_Existence(axis.parameters[0], axis.when) for axis in self.axes if axis.when]
+        existence = [Existence(axis.parameters[0], axis.when) for axis in self.axes if axis.when]
         rules: list[Constraint] = [*existence, *self.constraints]
-        # Each with the axes that it names. It is decided as soon as the last of them has a value.
-        self._rules = sorted(
-            ((rule, {self.columns[n][0] for n in rule.names if n in self.columns} or {0}) for rule in rules),
-            key=lambda item: max(item[1]),
-        )
+        self._rules: list[tuple[Constraint, set[int]]] = []
+        """Each rule with the axes that it names. It is decided as soon as the last of them has a value."""
+        for rule in rules:
+            named = {self.columns[name][0] for name in rule.names if name in self.columns}
+            self._rules.append((rule, named or {0}))
+        self._rules.sort(key=lambda item: max(item[1]))
 
     @cached_property
     def combinations(self) -> int:
@@ -131,22 +76,32 @@ class Space:
             for axis, choice in zip(deciding, choices, strict=True):
                 values.update(zip(axis.parameters, choice, strict=True))
             existing = [a for a in self.axes if a not in deciding and (not a.when or a.when(values))]
-            total += math.prod(len(axis.values) - bool(axis.when) for axis in existing)
+            # One value of a conditional axis stands for lacking it.
+            total += math.prod(len(axis.values) - 1 if axis.when else len(axis.values) for axis in existing)
         return total
 
     def row(self, configuration: Mapping[str, Value]) -> Row | None:
-        """None where a value is not on its axis. The row need not be legal."""
-        indices = [index for axis in self.axes if (index := axis.index(configuration)) is not None]
-        complete = len(indices) == len(self.axes) and configuration.keys() <= self.columns.keys()
-        return tuple(indices) if complete else None
+        """The configuration's row, legal or not; None if it has a parameter or value that no axis has."""
+        indices = []
+        for axis in self.axes:
+            index = axis.index(configuration)
+            if index is None:
+                return None
+            indices.append(index)
+        return tuple(indices) if configuration.keys() <= self.columns.keys() else None
 
     def configuration(self, row: Sequence[int] | np.ndarray) -> Configuration:
-        columns = self.columns.items()
-        return Configuration({n: v for n, (axis, values) in columns if (v := values[row[axis]]) is not None})
+        values = {}
+        for name, (axis, column) in self.columns.items():
+            value = column[row[axis]]
+            if value is not None:
+                values[name] = value
+        return Configuration(values)
 
     def suggested(self, suggest: Callable[[str, list[Any]], Any]) -> Row:
-        """Asks for one choice after another, as an Optuna trial wants, and only for those that exist."""
-        row, values = {}, dict[str, Any](self.context)
+        """The row that `suggest` picks, as an Optuna trial does: an axis at a time, of those that exist."""
+        row = {}
+        values = dict[str, Any](self.context)
         for axis in sorted(self.axes, key=lambda axis: axis.when is not None):
             exists = not axis.when or axis.when(values)
             choice = suggest(axis.name, axis.offered) if exists else None
@@ -159,17 +114,19 @@ class Space:
 
     def legal(self, rows: np.ndarray) -> np.ndarray:
         """The legal ones among `rows`."""
-        if vars(self).get("listed") is not None and (numbers := self._listed_numbers) is not None:
+        is_listed = vars(self).get("listed") is not None  # Reading `self.listed` would list the space.
+        numbers = self._listed_numbers if is_listed else None
+        if numbers is not None:
             wanted = self._numbers(rows)
             return rows[numbers[np.searchsorted(numbers[:-1], wanted)] == wanted]
         if self._only is not None:
             rows = rows[[tuple(row) in self._only for row in rows.tolist()]]
-        return self._satisfying(rows, [rule for rule, _ in self._rules])
+        return self._evaluator.satisfying(rows, [rule for rule, _ in self._rules])
 
     @cached_property
     def _listed_numbers(self) -> np.ndarray | None:
-        """In a large space, looking a row up costs less than its constraints do."""
-        if len(self.grid()) < _LARGE or math.prod(len(axis.values) for axis in self.axes) >> 62:
+        """The sorted `_numbers` of the legal rows, where looking a row up beats evaluating its rules."""
+        if len(self.grid()) < MANY_ROWS or math.prod(len(axis.values) for axis in self.axes) >= MAX_NUMBERED:
             return None
         return self._numbers(self.grid())
 
@@ -192,19 +149,23 @@ class Space:
             return self.legal(self.array(sorted(self._only)))
         declared = list(range(len(self.axes)))
         rows = self._list(declared)
-        if rows is None and (linked := self._linked_order()) != declared:
-            # In another order, a division may come before the constraint that keeps its divisor from 0.
-            with suppress(InputError):
-                rows = self._list(linked)
-            return None if rows is None else rows[np.lexsort(rows.T[::-1])]
-        return rows
+        if rows is not None:
+            return rows
+        reordered = self._most_constrained_first()
+        if reordered == declared:
+            return None
+        # In another order, a division may come before the constraint that keeps its divisor from 0.
+        with suppress(InputError):
+            rows = self._list(reordered)
+        return None if rows is None else rows[np.lexsort(rows.T[::-1])]
 
     @property
     def size(self) -> int | None:
+        """How many rows are legal; None where they are too many to list."""
         return None if self.listed is None else len(self.listed)
 
     def grid(self) -> np.ndarray:
-        """`listed`, for a caller that cannot do without it."""
+        """Every legal row, as `listed` has them. Raises InputError where they are too many to list."""
         if self.listed is None:
             raise InputError(
                 f"the space has {self.combinations:,} combinations, and a grid lists at most {MAX_LISTED:,}; "
@@ -216,19 +177,22 @@ class Space:
         """Up to `count` distinct legal rows, in random order."""
         if self.listed is not None:
             return self.listed[random.choice(len(self.listed), min(count, len(self.listed)), replace=False)]
-        return self._grown(random, max(4 * count, 1 << 14))[:count]
+        return self._sample_by_axis(random, max(4 * count, 1 << 14))[:count]
 
     def has_legal_rows(self) -> bool:
-        """A large space is listed only if a quick look finds none."""
+        """Whether any legal row is found. A large space is listed only if a small sample has none."""
         random = np.random.default_rng(0)
         if not self._is_small and self._only is None:
             with suppress(InputError):  # Listing names the same mistake.
-                if len(self._grown(random, _QUICK_LOOK)):
+                if len(self._sample_by_axis(random, _QUICK_SAMPLE)):
                     return True
         return len(self.sample(random, 1)) > 0
 
-    def _grown(self, random: np.random.Generator, population: int) -> np.ndarray:
-        """Growing a population axis by axis finds legal rows even where almost no combination is legal."""
+    def _sample_by_axis(self, random: np.random.Generator, population: int) -> np.ndarray:
+        """Random legal rows, built an axis at a time from up to `population` partial rows.
+
+        Unlike drawing whole rows, this finds some even where almost no combination is legal.
+        """
         rows = np.zeros((1, len(self.axes)), np.int16)
         for position, indices in enumerate(self._possible):
             crossed = len(rows) * len(indices)
@@ -242,60 +206,18 @@ class Space:
         """The legal rows that differ on one axis from one of `rows`."""
         sizes = [len(axis.values) for axis in self.axes]
         origins = np.repeat(self.array(rows), sum(sizes), axis=0)
-        changed, positions = origins.copy(), np.tile(np.repeat(np.arange(len(sizes)), sizes), len(rows))
+        changed = origins.copy()
+        positions = np.tile(np.repeat(np.arange(len(sizes)), sizes), len(rows))
         indices = np.concatenate([np.arange(size) for size in sizes])
         changed[np.arange(len(changed)), positions] = np.tile(indices, len(rows))
         return self.legal(changed[(changed != origins).any(axis=1)])
 
     def evaluate(self, quantity: Quantity, rows: np.ndarray) -> np.ndarray:
-        """Its value for each row. NaN where a parameter is lacking, and where it is no number."""
-        names = quantity.names
-        result, having = np.full(len(rows), np.nan), self._having(rows, names)
-        distinct, alike = self._distinct(rows, having, names)
-        with (
-            suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError),
-            np.errstate(all="ignore"),
-        ):
-            values = {name: as_floats(self.context[name]) for name in names - self.columns.keys()}
-            named = [(n, axis, as_floats(v)) for n, (axis, v) in self.columns.items() if n in names]
-            for piece in pieces(len(distinct), _APPROXIMATED):
-                some = distinct[piece]
-                values |= {name: column[rows[some, axis]] for name, axis, column in named}
-                result[some] = quantity(values, len(some))
-        result[having] = result[distinct][alike]
-        return np.where(np.isfinite(result), result, np.nan)
-
-    def _having(self, rows: np.ndarray, names: Set[str]) -> np.ndarray:
-        """The positions of the rows that lack none of the named parameters."""
-        having = np.ones(len(rows), bool)
-        for axis in {self.columns[name][0] for name in names & self.columns.keys()}:
-            if (absent := self.axes[axis].absent) is not None:
-                having &= rows[:, axis] != absent
-        return np.flatnonzero(having)
-
-    def _distinct(
-        self, rows: np.ndarray, positions: np.ndarray, names: Set[str]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Fewer positions that have the same values of the named parameters, and which stands for each."""
-        axes = sorted({self.columns[name][0] for name in names & self.columns.keys()})
-        sizes = [len(self.axes[axis].values) for axis in axes]
-        is_sparse = math.prod(sizes) > min(16 * len(positions), MAX_LISTED)
-        if not axes or (is_sparse and (len(positions) < _LARGE or math.prod(sizes) >> 62)):
-            return positions, np.arange(len(positions))
-        combinations = np.ravel_multi_index(tuple(rows[positions, axis] for axis in axes), sizes)
-        if is_sparse:
-            _, firsts, alike = np.unique(combinations, return_index=True, return_inverse=True)
-            return positions[firsts], alike
-        one_of = np.full(math.prod(sizes), -1)
-        one_of[combinations] = positions
-        return one_of[one_of >= 0], (np.cumsum(one_of >= 0) - 1)[combinations]
-
-    def _variables(self, rows: np.ndarray, positions: np.ndarray, names: Set[str]) -> dict[str, Any]:
-        """The context, and a column for each named parameter."""
-        named = {name: self.columns[name] for name in names if name in self.columns}
-        return {**self.context, **{n: values[rows[positions, axis]] for n, (axis, values) in named.items()}}
+        """The quantity's value for each row. NaN where a parameter is lacking, and where it is no number."""
+        return self._evaluator.quantity(quantity, rows)
 
     def _list(self, order: Sequence[int]) -> np.ndarray | None:
+        """Every legal row, built an axis at a time in `order`; None if the partial rows become too many."""
         rows = np.zeros((1, len(self.axes)), np.int16)
         for step, position in enumerate(order):
             indices = self._possible[position]
@@ -306,15 +228,17 @@ class Space:
             rows = self._viable(crossed, set(order[:step]), position)
         return rows
 
-    def _linked_order(self) -> list[int]:
-        """The axes so that each decides as many constraints as it can, which keeps the partial rows few."""
+    def _most_constrained_first(self) -> list[int]:
+        """An order in which each axis decides as many constraints as it can, which keeps partial rows few."""
         order: list[int] = []
 
-        def urgency(position: int) -> float:
+        def priority(position: int) -> float:
             return sum(len(axes - {*order}) ** -2.0 for _, axes in self._rules if position in axes)
 
-        while left := [position for position in range(len(self.axes)) if position not in order]:
-            order.append(max(left, key=urgency))
+        left = list(range(len(self.axes)))
+        while left:
+            order.append(max(left, key=priority))
+            left.remove(order[-1])
         return order
 
     @cached_property
@@ -325,45 +249,26 @@ class Space:
     def _possible(self) -> list[np.ndarray]:
         """The indices on each axis, without those that no values on the other axes can make legal."""
         possible = [np.arange(len(axis.values), dtype=np.int16) for axis in self.axes]
-        for position in [] if self._is_small else [*reversed(range(len(self.axes)))] * 2:
+        if self._is_small:
+            return possible
+        backwards = list(reversed(range(len(self.axes))))
+        # Two passes, since narrowing one axis may narrow those that were looked at before it.
+        for position in backwards + backwards:
             rows = np.zeros((len(possible[position]), len(self.axes)), np.int16)
             rows[:, position] = possible[position]
             for rule, axes in self._rules:
                 if position in axes:
-                    rows = self._hopeful(rows, rule, {a: possible[a] for a in axes - {position}})
+                    others = {axis: possible[axis] for axis in axes - {position}}
+                    rows = self._evaluator.satisfiable(rows, rule, others)
             possible[position] = rows[:, position]
         return possible
 
     def _viable(self, rows: np.ndarray, earlier: set[int], position: int) -> np.ndarray:
-        """Those that may still become legal, now that the axis at `position` has a value too."""
+        """The partial rows that may still become legal, with values on `earlier` and now on `position`."""
         touched = [(rule, axes - earlier - {position}) for rule, axes in self._rules if position in axes]
-        rows = self._satisfying(rows, [rule for rule, open_axes in touched if not open_axes])
+        rows = self._evaluator.satisfying(rows, [rule for rule, open_axes in touched if not open_axes])
         for rule, open_axes in touched:
             if open_axes and not self._is_small:
-                rows = self._hopeful(rows, rule, {axis: self._possible[axis] for axis in open_axes})
+                indices = {axis: self._possible[axis] for axis in open_axes}
+                rows = self._evaluator.satisfiable(rows, rule, indices)
         return rows
-
-    def _hopeful(self, rows: np.ndarray, rule: Constraint, open_axes: Mapping[int, np.ndarray]) -> np.ndarray:
-        """Without the rows for which no choice among the indices on `open_axes` meets the rule."""
-        if not isinstance(rule, Expression) or any(self.axes[axis].absent is not None for axis in open_axes):
-            return rows
-        named = {name: self.columns[name] for name in rule.names if name in self.columns}
-        ranges = {n: range_of(v[open_axes[axis]]) for n, (axis, v) in named.items() if axis in open_axes}
-        return self._kept(rows, rule, rule.names - ranges.keys(), partial(may_hold, rule, ranges=ranges))
-
-    def _satisfying(self, rows: np.ndarray, constraints: Sequence[Constraint]) -> np.ndarray:
-        for constraint in constraints:
-            rows = self._kept(rows, constraint, constraint.names, constraint)
-        return rows
-
-    def _kept(
-        self, rows: np.ndarray, rule: Constraint, names: set[str], holds: Callable[[dict[str, Any]], Any]
-    ) -> np.ndarray:
-        keep = np.ones(len(rows), bool)
-        bound = self._having(rows, set() if isinstance(rule, _Existence) else names)
-        some, alike = self._distinct(rows, bound, names)
-        verdicts = np.empty(len(some), bool)
-        for chunk in pieces(len(some), _CHUNK):
-            verdicts[chunk] = holds(self._variables(rows, some[chunk], names))
-        keep[bound] = verdicts[alike]
-        return rows if keep.all() else rows.compress(keep, axis=0)
