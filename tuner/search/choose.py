@@ -19,8 +19,9 @@ def budget_of(options: SearchOptions, space: Space) -> int:
 def make_search(
     options: SearchOptions, space: Space, related: Callable[[], Sequence[Sequence[Measurement]]]
 ) -> Search:
-    """`related` loads other studies of the same kernel, for a search that can use them."""
-    sampler, seed = options.sampler, options.seed
+    """The search that `options` ask for. `related` loads other studies of the kernel, if it can use them."""
+    sampler = options.sampler
+    seed = options.seed
     if sampler == "auto":
         # Against a clock, the order matters even where the budget covers the space.
         covered = budget_of(options, space) == space.size and not (options.time_s or options.patience)
@@ -40,6 +41,6 @@ def make_search(
 
     from tuner.search.sampled import SampledSearch
 
-    return SampledSearch(
-        space, seed, optuna.samplers.TPESampler(seed=seed) if isinstance(sampler, str) else sampler
-    )
+    if isinstance(sampler, str):
+        sampler = optuna.samplers.TPESampler(seed=seed)
+    return SampledSearch(space, seed, sampler)

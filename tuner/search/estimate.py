@@ -8,18 +8,22 @@ from tuner.problem.space import Space
 
 LEVEL = 0.7
 """The logarithm of the ratio to the best at which it levels off: beyond twice as slow, it hardly matters."""
-LEADERS, _SAMPLED = 4_000, 200_000
+LEADERS = 4_000
+_SAMPLED = 200_000
 
 
 class Estimate:
+    """The spec's `estimate` as a prior mean for the model. `least` is the lowest time that it gives."""
+
     def __init__(self, space: Space, leaders: np.ndarray, least: float) -> None:
-        self._space, self._least = space, least
+        self._space = space
+        self._least = least
         self.leaders = leaders
         """The rows that it favours most, the best first."""
 
     @classmethod
     def of_space(cls, space: Space, random: np.random.Generator) -> Self | None:
-        """None where the spec has none, or none that is a positive number anywhere."""
+        """The space's estimate; None if the spec has none, or none that is a positive number anywhere."""
         if not space.estimates:
             return None
         rows = space.sample(random, _SAMPLED) if space.listed is None else space.listed
@@ -37,7 +41,7 @@ class Estimate:
 
 
 def _times(space: Space, rows: np.ndarray) -> np.ndarray:
-    """For each row, by the first formula that gives a positive number."""
+    """Each row's estimated time, by the first formula that gives a positive number; NaN if none does."""
     times = np.full(len(rows), np.nan)
     for estimate in reversed(space.estimates):
         own = space.evaluate(estimate, rows)

@@ -10,15 +10,33 @@ import numpy as np
 
 from tuner.problem.space import Space
 
-MAX_PRODUCTS, MAX_QUANTITIES = 12, 16
-_SAMPLED, _ALIKE = 1000, 0.98
+MAX_PRODUCTS = 12
+MAX_QUANTITIES = 16
+_SAMPLED = 1000
+_MAX_CORRELATION = 0.98
+"""A quantity that correlates more than this with an earlier feature says nothing new."""
 _LARGE_SIZE = 32
 
 
 class Kind(IntEnum):
-    """IDENTITY features differ by equality, the others by distance."""
+    """What a feature describes. IDENTITY features are categorical, and all others are ordered."""
 
-    IDENTITY, SWITCH, SIZE, IS_POWER, TWOS, PRODUCT, QUANTITY, REGISTERS, SPILLS = range(9)
+    IDENTITY = 0
+    """Which value a parameter has."""
+    SWITCH = 1
+    """Which of only two values it has."""
+    SIZE = 2
+    """How large a numeric parameter is."""
+    IS_POWER = 3
+    """Whether it is a power of two."""
+    TWOS = 4
+    """How often it divides by two."""
+    PRODUCT = 5
+    """The product of two sizes with like names."""
+    QUANTITY = 6
+    """A number from a launch, or a formula of the spec."""
+    REGISTERS = 7
+    SPILLS = 8
 
 
 Feature = Callable[[np.ndarray], np.ndarray]
@@ -26,24 +44,27 @@ Feature = Callable[[np.ndarray], np.ndarray]
 
 
 class Features:
+    """The encoding of a space's rows as numbers from about 0 to 1, which are the model's inputs."""
+
     def __init__(self, space: Space) -> None:
         self.sample = space.sample(np.random.default_rng(0), _SAMPLED)
         """Rows that stand for the space."""
         self._features: list[tuple[Kind, Feature]] = []
-        self._odd_sizes: list[Feature] = []
+        self._non_powers: list[Feature] = []
         sizes: dict[str, Feature] = {}
         for name, (axis, column) in space.columns.items():
             exists = np.array([value is not None for value in column])
-            for kind, known in _views(column[exists]):
+            for kind, known in _encodings(column[exists]):
                 if np.ptp(known) > 0:
                     # A parameter that does not exist is unlike any value, and equally far from both ends.
                     lacking = -1 if kind == Kind.IDENTITY else 0.5
                     self._features.append((kind, _by_value(axis, exists, known, lacking)))
-            if _are_sizes(values := column[exists]):
+            values = column[exists]
+            if _are_sizes(values):
                 sizes[name] = _by_value(axis, exists, values, np.nan)
             if _are_aligned_sizes(values):
-                self._odd_sizes.append(_by_value(axis, exists, 1 - _is_power(values), 0))
-        self.sample_lines = self.of(self.sample)
+                self._non_powers.append(_by_value(axis, exists, 1 - _is_power(values), 0))
+        self.sample_matrix = self.of(self.sample)
         pairs = [pair for pair in itertools.combinations(sizes, 2) if _belong_together(*pair)]
         for one, other in pairs[:MAX_PRODUCTS]:
             self._add(Kind.PRODUCT, partial(_product, sizes[one], sizes[other]))
@@ -54,9 +75,13 @@ class Features:
         self.kinds = np.array([kind for kind, _ in self._features], int)
 
     def _add(self, kind: Kind, amount: Feature) -> None:
-        """On a scale of logarithms if it can be, and unless it says what another says already."""
+        """Adds `amount` as a feature, scaled to about 0 to 1, and logarithmically if it is always positive.
+
+        It is left out if it is constant, or is a quantity that says what another feature says already.
+        """
         seen = amount(self.sample)
-        if not len(known := seen[np.isfinite(seen)]) or not np.ptp(known):
+        known = seen[np.isfinite(seen)]
+        if not len(known) or not np.ptp(known):
             return
         warp = np.log if known.min() > 0 else np.arcsinh
         low, high = warp(known.min()), warp(known.max())
@@ -65,28 +90,30 @@ class Features:
             with np.errstate(all="ignore"):
                 return np.nan_to_num((warp(amounts) - low) / (high - low), nan=0.5).clip(-0.5, 1.5)
 
-        line = scaled(seen)
+        of_sample = scaled(seen)
         if kind == Kind.QUANTITY:
             with np.errstate(all="ignore"):
-                if (np.abs(np.corrcoef(line, self.sample_lines)[0, 1:]) > _ALIKE).any():
+                correlations = np.corrcoef(of_sample, self.sample_matrix)[0, 1:]
+                if (np.abs(correlations) > _MAX_CORRELATION).any():
                     return
         self._features.append((kind, lambda rows: scaled(amount(rows))))
-        self.sample_lines = np.vstack([self.sample_lines, line], dtype=np.float32)
+        self.sample_matrix = np.vstack([self.sample_matrix, of_sample], dtype=np.float32)
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        """A line a feature, a column a row."""
+        """The feature matrix of `rows`, with the shape (features, rows)."""
         return np.array([feature(rows) for _, feature in self._features], np.float32).reshape(-1, len(rows))
 
-    def odd_sizes(self, rows: np.ndarray) -> np.ndarray:
+    def non_powers(self, rows: np.ndarray) -> np.ndarray:
         """How many of each row's large sizes are no power of two."""
-        return sum((count(rows) for count in self._odd_sizes), np.zeros(len(rows)))
+        return sum((count(rows) for count in self._non_powers), np.zeros(len(rows)))
 
-    def extremeness(self, lines: np.ndarray, kind: Kind) -> np.ndarray:
-        """The squared distance from the middle of these features. `lines` is what `of` returns."""
-        return np.square(lines[self.kinds == kind] - 0.5).sum(axis=0)
+    def extremeness(self, matrix: np.ndarray, kind: Kind) -> np.ndarray:
+        """Each row's squared distance from the middle of the features of one kind, given its `matrix`."""
+        return np.square(matrix[self.kinds == kind] - 0.5).sum(axis=0)
 
 
 def _by_value(axis: int, exists: np.ndarray, known: np.ndarray, lacking: float) -> Feature:
+    """A feature that looks up a row's index on `axis`: in `known` where `exists`, and else `lacking`."""
     table = np.full(len(exists), lacking, float)
     table[exists] = known
     return lambda rows: table[rows[:, axis]]
@@ -96,7 +123,8 @@ def _product(one: Feature, other: Feature, rows: np.ndarray) -> np.ndarray:
     return one(rows) * other(rows)
 
 
-def _views(column: np.ndarray) -> Iterator[tuple[Kind, np.ndarray]]:
+def _encodings(column: np.ndarray) -> Iterator[tuple[Kind, np.ndarray]]:
+    """The features of one parameter, each as a number for every value in `column`."""
     numeric = not any(isinstance(value, str) for value in column)
     levels = sorted(set(column), key=None if numeric else str)
     index = {value: position for position, value in enumerate(levels)}
@@ -105,7 +133,8 @@ def _views(column: np.ndarray) -> Iterator[tuple[Kind, np.ndarray]]:
     if numeric and len(levels) > 2:
         yield Kind.SIZE, _from_0_to_1(np.log(column.astype(float))) if _are_aligned_sizes(column) else rank
         # Hardware comes in powers of two, so 64 may be more like 128 than like 80.
-        yield Kind.IS_POWER, (is_power := _is_power(column))
+        is_power = _is_power(column)
+        yield Kind.IS_POWER, is_power
         # Values that step by an alignment also differ in how well aligned they are.
         if not is_power.all() and all(value > 0 and value % 8 == 0 for value in column):
             yield Kind.TWOS, _from_0_to_1(np.array([(int(v) & -int(v)).bit_length() for v in column]))
@@ -116,7 +145,7 @@ def _are_sizes(values: np.ndarray) -> bool:
 
 
 def _are_aligned_sizes(values: np.ndarray) -> bool:
-    """Such as 16, 32, 48 and 64. In a plain range, no power of two is special."""
+    """Whether they are sizes such as 16, 32, 48 and 64. In a plain range, no power of two is special."""
     return _are_sizes(values) and {value % 8 for value in values if value >= _LARGE_SIZE} == {0}
 
 
@@ -129,6 +158,15 @@ def _from_0_to_1(values: np.ndarray) -> np.ndarray:
 
 
 def _belong_together(one: str, other: str) -> bool:
-    """As BLOCK_M does with BLOCK_N and with WARP_M, or BX with BY: their product often counts for more."""
-    first, second = (re.split("_+", name.lower()) if "_" in name else name.lower() for name in (one, other))
+    """Whether two names differ in just one part, as BLOCK_M and BLOCK_N do, or BX and BY.
+
+    The product of two such sizes often counts for more than either.
+    """
+    first = _parts(one)
+    second = _parts(other)
     return len(first) == len(second) > 1 and sum(a != b for a, b in zip(first, second, strict=True)) == 1
+
+
+def _parts(name: str) -> list[str]:
+    """A name's words or, if it has no underscore, its letters."""
+    return re.split("_+", name.lower()) if "_" in name else list(name.lower())

@@ -14,13 +14,22 @@ _LEARNED_FROM = 200
 
 
 def hint_of(measurements: Sequence[Measurement], space: Space, features: Features) -> "Hint | None":
-    """None for a study with fewer than two valid configurations that this space has too."""
-    times = {row: m.score for m in measurements if (row := space.row(m.params)) is not None}
-    return Hint(times, space, features) if np.isfinite(list(times.values())).sum() >= 2 else None
+    """The hint of a related study; None if this space has fewer than two of its valid configurations."""
+    times = {}
+    for measurement in measurements:
+        row = space.row(measurement.params)
+        if row is not None:
+            times[row] = measurement.score
+    if np.isfinite(list(times.values())).sum() < 2:
+        return None
+    return Hint(times, space, features)
 
 
 class Hint:
-    """The logarithm of a configuration's time over that study's best, levelled off for the slower half."""
+    """A related study's opinion of each configuration, as an input for the model.
+
+    It is the logarithm of the configuration's time over that study's best, levelled off for the slower half.
+    """
 
     def __init__(self, times: Mapping[Row, float], space: Space, features: Features) -> None:
         self._space = space
@@ -37,21 +46,22 @@ class Hint:
         scaled = (np.array([self._values[row] for row in rows]) / self._level - 0.75) * 4
         model = self.model = Model(features.kinds, 0)
         model.fit(known, scaled)
-        self._known = model.placed(known)
+        self._known = model.scaled(known)
         covariance = model.covariance(self._known, self._known) + model.noise * np.eye(len(rows))
         self._coefficients = np.linalg.solve(covariance, scaled)
 
     def leaders(self, count: int) -> np.ndarray:
+        """The legal rows among the study's `count` fastest."""
         return self._space.legal(self._space.array(list(self._values)[:count]))
 
     def of(self, rows: Iterable[Row], features: np.ndarray) -> np.ndarray:
-        """Where the study has no measurement, its own model's guess."""
+        """The hint for each row, given their feature matrix: as measured there, or else as predicted."""
         values = np.array([self._values.get(row, np.nan) for row in rows], np.float32)
         missing = np.flatnonzero(np.isnan(values))
-        placed = self.model.placed(_unhinted(features[:, missing]))
+        points = self.model.scaled(_unhinted(features[:, missing]))
         for piece in pieces(len(missing), POINTS_AT_ONCE):
-            guess = self._coefficients @ self.model.covariance(self._known, placed.part(piece))
-            values[missing[piece]] = np.clip((guess / 4 + 0.75) * self._level, 0, self._level)
+            predicted = self._coefficients @ self.model.covariance(self._known, points.part(piece))
+            values[missing[piece]] = np.clip((predicted / 4 + 0.75) * self._level, 0, self._level)
         return values
 
 

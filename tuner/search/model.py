@@ -1,9 +1,15 @@
-"""A Gaussian process over configurations.
+"""A Gaussian process over configurations, and its acquisition function, expected improvement.
 
-A value is a first guess, plus a linear function of what related studies found (the hints), plus a smooth
-remainder. The remainder's covariance falls with a weighted sum of the ways in which two configurations
-differ. The weights are fitted, so a parameter that does not matter stops counting, and so does a related
-study that does not predict this one.
+The covariance function (the GP's kernel) is the sum of three parts:
+
+- A squared-exponential (RBF) kernel with automatic relevance determination: `exp(-distance)`, where the
+  distance is a weighted sum of the squared differences of ordered inputs and the Hamming distances of
+  categorical ones.
+- An additive kernel with the same weights: a dot product for ordered inputs, equality for categorical ones.
+- A linear kernel on a constant, the prior mean, and what related studies found (the hints).
+
+The weights are fitted, so a parameter that does not matter stops counting, and so does a related study that
+does not predict this one.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,8 +21,8 @@ import numpy as np
 from tuner.search.features import Kind
 from tuner.system.pieces import pieces
 
-# What the weights and scales are taken to be until measurements say otherwise.
-USUAL_WEIGHT = {
+# Each hyperparameter has a log-normal prior. These are the medians.
+PRIOR_WEIGHT = {
     Kind.IDENTITY: 0.11,
     Kind.SWITCH: 0.22,
     Kind.SIZE: 0.7,
@@ -27,74 +33,96 @@ USUAL_WEIGHT = {
     Kind.REGISTERS: 0.7,
     Kind.SPILLS: 0.7,
 }
-USUAL_HINT_WEIGHT, USUAL_NOISE = 2.0, 0.005
-AMPLITUDE_BESIDE_HINTS, AMPLITUDE_BESIDE_ESTIMATE, COMMON_SLOPE_VARIANCE = 0.05, 0.005, 0.3
-GUESS_VARIANCE = 0.07
-"""Of the factor on a first guess that comes from no hints, so that results can overrule it."""
+PRIOR_HINT_WEIGHT = 2.0
+PRIOR_NOISE = 0.005
+PRIOR_AMPLITUDE_WITH_HINTS = 0.05
+PRIOR_AMPLITUDE_WITH_ESTIMATE = 0.005
+PRIOR_LOG_STD = 1.0
+"""The standard deviation of each hyperparameter's logarithm."""
+
+MEAN_SLOPE_VARIANCE = 0.07
+MEAN_SLOPE_VARIANCE_WITH_HINTS = 0.3
+"""The variance of the linear kernel's factor on the prior mean, which lets results overrule that mean."""
 ADDITIVE_SHARE = 0.14
 """A part of each parameter's effect holds whatever the others are, which carries it to distant points."""
-PRIOR_SPREAD = 1.0
-"""How far the logarithm of each may stray from its usual value, as a standard deviation."""
-DOUBTS, DOUBT_BESIDE_HINTS = (1.2, 2.0), 1.6
-"""Factors on the model's uncertainty. Without hints, proposals take turns to refine and to explore."""
+EXPLORATION_FACTORS = (1.2, 2.0)
+EXPLORATION_FACTORS_WITH_HINTS = (1.6,)
+"""Expected improvement scales the posterior standard deviation by each in turn. A larger explores more."""
 _FIT_STEPS = 12
+_ROOT_OF_TWO_PI = 2.5066283
 POINTS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Points:
-    """The arrays have a column a point."""
+    """Configurations as the model takes them. The arrays have a column for each point."""
 
     features: np.ndarray
     hints: np.ndarray
-    guess: np.ndarray
+    prior_mean: np.ndarray
     """What the model expects before it has any measurement."""
 
     @classmethod
     def with_hints(cls, features: np.ndarray, hints: np.ndarray) -> "Points":
+        """Points whose prior mean is the mean of their hints, or 0 if there are none."""
         return cls(features, hints, hints.sum(axis=0) / max(len(hints), 1))
 
     def __getitem__(self, columns: np.ndarray | list[int]) -> "Points":
-        return Points(self.features[:, columns], self.hints[:, columns], self.guess[columns])
+        return Points(self.features[:, columns], self.hints[:, columns], self.prior_mean[columns])
 
     def __len__(self) -> int:
-        return len(self.guess)
+        return len(self.prior_mean)
 
     @property
-    def lines(self) -> np.ndarray:
+    def inputs(self) -> np.ndarray:
+        """All that distances are measured on: the features, then the hints."""
         return np.vstack([self.features, self.hints])
 
 
-class Placed(NamedTuple):
-    """Points under one set of weights. The arrays have a column a point."""
+class ScaledPoints(NamedTuple):
+    """Points made ready for covariances under one set of weights. The arrays have a column for each point."""
 
-    places: np.ndarray
-    """Of the features that differ by distance."""
-    labels: np.ndarray
-    """Of those that differ by equality."""
-    squares: np.ndarray
-    """Of the distance from the middle."""
+    coordinates: np.ndarray
+    """The ordered inputs, centred and multiplied by the roots of their weights."""
+    categories: np.ndarray
+    """The categorical inputs."""
+    squared_norms: np.ndarray
+    """Of the coordinates."""
     linear: np.ndarray
+    """The inputs of the linear kernel."""
 
-    def part(self, columns: slice) -> "Placed":
-        return Placed(*(array[..., columns] for array in self))
+    def part(self, columns: slice) -> "ScaledPoints":
+        return ScaledPoints(*(array[..., columns] for array in self))
 
-    def joined(self, other: "Placed") -> "Placed":
-        return Placed(*(np.hstack(pair) for pair in zip(self, other, strict=True)))
+    def joined(self, other: "ScaledPoints") -> "ScaledPoints":
+        return ScaledPoints(*(np.hstack(pair) for pair in zip(self, other, strict=True)))
 
 
 class Model:
+    """The covariance function and its hyperparameters: a weight for each input, an amplitude and the noise.
+
+    `kinds` has each feature's `Kind`. `hints` is the number of hints, of which an estimate counts as one.
+    """
+
     def __init__(self, kinds: np.ndarray, hints: int, has_estimate: bool = False) -> None:
-        self._ordered = np.array([*(kinds != Kind.IDENTITY), *[True] * hints], bool)
-        weights = [USUAL_WEIGHT[kind] for kind in kinds] + [USUAL_HINT_WEIGHT / max(hints, 1)] * hints
-        amplitude = AMPLITUDE_BESIDE_ESTIMATE if has_estimate else AMPLITUDE_BESIDE_HINTS if hints else 1
-        self._usual = np.log([*weights, amplitude, USUAL_NOISE])
-        self._logs = self._usual.copy()
+        self._ordered = np.concatenate([kinds != Kind.IDENTITY, np.ones(hints, bool)])
+        weights = [PRIOR_WEIGHT[kind] for kind in kinds]
+        weights += [PRIOR_HINT_WEIGHT / hints for _ in range(hints)]
+        if has_estimate:
+            amplitude = PRIOR_AMPLITUDE_WITH_ESTIMATE
+        elif hints:
+            amplitude = PRIOR_AMPLITUDE_WITH_HINTS
+        else:
+            amplitude = 1.0
+        self._prior_logs = np.log([*weights, amplitude, PRIOR_NOISE])
+        self._logs = self._prior_logs.copy()
+        """The logarithms of the weights, the amplitude and the noise, in that order."""
 
     def start_from(self, others: Sequence["Model"]) -> None:
         """Expects each feature to matter as much as it does in those models, which have no hints."""
-        weights = np.mean([other._logs[:-2] for other in others], axis=0)
-        self._usual[: len(weights)] = self._logs[: len(weights)] = weights
+        log_weights = np.mean([other._logs[:-2] for other in others], axis=0)
+        self._prior_logs[: len(log_weights)] = log_weights
+        self._logs[: len(log_weights)] = log_weights
 
     @property
     def _weights(self) -> np.ndarray:
@@ -106,121 +134,164 @@ class Model:
 
     @property
     def noise(self) -> float:
+        """The variance of a measurement's noise."""
         # The floor keeps a covariance in single precision positive definite.
         return self._amplitude * float(np.exp(self._logs[-1])) + 1e-4
 
-    def placed(self, points: Points) -> Placed:
-        lines, ordered = points.lines, self._ordered
-        places = np.sqrt(self._weights[ordered, None]) * (lines[ordered] - 0.5)
-        return Placed(places, lines[~ordered], np.square(places).sum(axis=0), self._linear_terms(points))
+    def scaled(self, points: Points) -> ScaledPoints:
+        """`points` as `variance` and `covariance` take them. The result is stale after the next `fit`."""
+        inputs = points.inputs
+        coordinates = np.sqrt(self._weights[self._ordered, None]) * (inputs[self._ordered] - 0.5)
+        squared_norms = np.square(coordinates).sum(axis=0)
+        return ScaledPoints(coordinates, inputs[~self._ordered], squared_norms, self._linear_terms(points))
 
-    def variance(self, points: Placed) -> np.ndarray:
-        additive = 2 * points.squares + self._weights[~self._ordered].sum()
+    def variance(self, points: ScaledPoints) -> np.ndarray:
+        """The prior variance of each point: the diagonal of `covariance`."""
+        additive = 2 * points.squared_norms + self._weights[~self._ordered].sum()
         return self._amplitude * (1 + ADDITIVE_SHARE * additive) + np.square(points.linear).sum(axis=0)
 
-    def covariance(self, some: Placed, others: Placed) -> np.ndarray:
-        weights, squares = self._weights[~self._ordered], some.squares[:, None] + others.squares
-        distance = squares - 2 * some.places.T @ others.places
-        for weight, one, other in zip(weights, some.labels, others.labels, strict=True):
+    def covariance(self, some: ScaledPoints, others: ScaledPoints) -> np.ndarray:
+        """The prior covariance of each of `some` with each of `others`, without noise."""
+        category_weights = self._weights[~self._ordered]
+        norms = some.squared_norms[:, None] + others.squared_norms
+        distance = norms - 2 * some.coordinates.T @ others.coordinates
+        for weight, one, other in zip(category_weights, some.categories, others.categories, strict=True):
             distance += weight * (one[:, None] != other)
-        return self._smooth(distance, squares + weights.sum()) + some.linear.T @ others.linear
+        return (
+            self._rbf_and_additive(distance, norms + category_weights.sum()) + some.linear.T @ others.linear
+        )
 
-    def _smooth(self, distance: np.ndarray, squares: np.ndarray) -> np.ndarray:
-        # |a|^2 + |b|^2 - |a - b|^2 is twice the product of a and b: a sum of one effect a feature.
-        return self._amplitude * (np.exp(-distance) + ADDITIVE_SHARE * (squares - distance))
+    def _rbf_and_additive(self, distance: np.ndarray, norms: np.ndarray) -> np.ndarray:
+        """Those two parts of the covariance, from each pair's squared distance and summed squared norms."""
+        # |a|^2 + |b|^2 - |a - b|^2 is twice the dot product of a and b: a sum of one effect for each input.
+        return self._amplitude * (np.exp(-distance) + ADDITIVE_SHARE * (norms - distance))
 
-    def _extents(self, points: Points) -> np.ndarray:
-        """Each feature's difference from its middle."""
-        return np.where(self._ordered[:, None], np.square(points.lines - 0.5), np.float32(0.5))
+    def _squared_offsets(self, points: Points) -> np.ndarray:
+        """What each input adds to a point's squared norm, before its weight."""
+        return np.where(self._ordered[:, None], np.square(points.inputs - 0.5), np.float32(0.5))
 
     def _differences(self, points: Points) -> Iterator[np.ndarray]:
-        for ordered, line in zip(self._ordered, points.lines, strict=True):
-            yield np.square(line[:, None] - line) if ordered else line[:, None] != line
+        """For each input, what it adds to the distance of each pair of points, before its weight."""
+        for ordered, values in zip(self._ordered, points.inputs, strict=True):
+            yield np.square(values[:, None] - values) if ordered else values[:, None] != values
 
     @staticmethod
     def _linear_terms(points: Points) -> np.ndarray:
-        each = points.hints / np.float32(np.sqrt(max(len(points.hints), 1)))
-        variance = COMMON_SLOPE_VARIANCE if len(points.hints) else GUESS_VARIANCE
-        common = np.float32(np.sqrt(variance)) * points.guess
-        return np.vstack([np.ones(len(points), np.float32), common, each])
+        """A constant, the prior mean and each hint, each scaled by the standard deviation of its slope."""
+        hints = points.hints / np.float32(np.sqrt(max(len(points.hints), 1)))
+        variance = MEAN_SLOPE_VARIANCE_WITH_HINTS if len(points.hints) else MEAN_SLOPE_VARIANCE
+        mean = np.float32(np.sqrt(variance)) * points.prior_mean
+        return np.vstack([np.ones(len(points), np.float32), mean, hints])
 
     def fit(self, points: Points, values: np.ndarray) -> None:
-        """A few steps up the likelihood, from where the last fit ended. Each logarithm has a normal prior."""
-        count, terms = len(points), self._linear_terms(points).astype(float)
+        """Moves the hyperparameters towards their maximum a posteriori, from where the last fit ended.
+
+        It takes a few Adam-like steps up the log marginal likelihood plus the log prior.
+        """
+        count = len(points)
+        terms = self._linear_terms(points).astype(float)
         differences = np.array([*self._differences(points)], np.float32).reshape(-1, count * count)
-        linear, residual = terms.T @ terms, values - points.guess
-        extents = self._extents(points)
-        momentum = scale = np.zeros_like(self._logs)
+        linear = terms.T @ terms
+        residual = values - points.prior_mean
+        offsets = self._squared_offsets(points)
+        momentum = np.zeros_like(self._logs)
+        mean_square = np.zeros_like(self._logs)
         for step in range(1, _FIT_STEPS + 1):
             distance = (self._weights @ differences).reshape(count, count)
-            squares = self._weights @ extents
-            smooth = self._smooth(distance, squares[:, None] + squares)
-            inverse = np.linalg.inv(smooth + linear + self.noise * np.eye(count))
+            norms = self._weights @ offsets
+            weighted = self._rbf_and_additive(distance, norms[:, None] + norms)
+            inverse = np.linalg.inv(weighted + linear + self.noise * np.eye(count))
             alpha = inverse @ residual
-            slope = 0.5 * (np.outer(alpha, alpha) - inverse)  # Of the log likelihood, by each covariance.
-            by_distance = (slope * (np.exp(-distance) + ADDITIVE_SHARE)).astype(np.float32).ravel()
+
+            # Each `by_x` is the derivative of the log likelihood by x, or by a hyperparameter's logarithm.
+            by_covariance = 0.5 * (np.outer(alpha, alpha) - inverse)
+            # This one lacks a factor of minus the amplitude, which `by_weights` supplies.
+            by_distance = (by_covariance * (np.exp(-distance) + ADDITIVE_SHARE)).astype(np.float32).ravel()
             by_weights = (
                 self._amplitude
                 * self._weights
-                * (2 * ADDITIVE_SHARE * extents @ slope.sum(axis=0) - differences @ by_distance)
+                * (2 * ADDITIVE_SHARE * offsets @ by_covariance.sum(axis=0) - differences @ by_distance)
             )
-            by_noise = self.noise * np.trace(slope)
-            gradient = np.array([*by_weights, (slope * smooth).sum() + by_noise, by_noise])
-            gradient -= (self._logs - self._usual) / PRIOR_SPREAD**2
-            momentum, scale = 0.6 * momentum + 0.4 * gradient, 0.9 * scale + 0.1 * gradient**2
-            self._logs = self._logs + 0.2 * momentum / (np.sqrt(scale / (1 - 0.9**step)) + 0.3)
+            by_noise = self.noise * np.trace(by_covariance)
+            by_amplitude = (by_covariance * weighted).sum() + by_noise
+            gradient = np.array([*by_weights, by_amplitude, by_noise])
+            gradient -= (self._logs - self._prior_logs) / PRIOR_LOG_STD**2
+
+            momentum = 0.6 * momentum + 0.4 * gradient
+            mean_square = 0.9 * mean_square + 0.1 * gradient**2
+            self._logs = self._logs + 0.2 * momentum / (np.sqrt(mean_square / (1 - 0.9**step)) + 0.3)
 
 
 class Posterior:
-    """What the model expects of every point of `pool`. One more known point costs one pass over the pool."""
+    """The Gaussian process at every point of `pool`, given the `known` points.
+
+    Up to `room` more known points can be added, each for one pass over the pool. Their values are only
+    needed for `expected_improvement`.
+    """
 
     def __init__(self, model: Model, known: Points, pool: Points, room: int) -> None:
-        self._model, self._known, self._pool = model, model.placed(known), model.placed(pool)
-        self._guesses, self._pool_guess = known.guess, pool.guess
-        self._doubts = (DOUBT_BESIDE_HINTS,) if len(known.hints) else DOUBTS
+        self._model = model
+        self._known = model.scaled(known)
+        self._pool = model.scaled(pool)
+        self._known_prior = known.prior_mean
+        self._pool_prior = pool.prior_mean
+        self._exploration = EXPLORATION_FACTORS_WITH_HINTS if len(known.hints) else EXPLORATION_FACTORS
         count = len(known)
         factor = np.linalg.cholesky(model.covariance(self._known, self._known) + model.noise * np.eye(count))
         self._inverse = np.zeros((count + room, count + room))
+        """The inverse of the Cholesky factor of the known points' covariance."""
         self._inverse[:count, :count] = np.linalg.inv(factor)
         self._whitened = np.empty((count + room, len(pool)), np.float32)
+        """That inverse times the covariance of the known points with the pool."""
         inverse = self._inverse[:count, :count].astype(np.float32)
         for piece in pieces(len(pool), POINTS_AT_ONCE):
             self._whitened[:count, piece] = inverse @ model.covariance(self._known, self._pool.part(piece))
         self._variance = model.variance(self._pool) - np.square(self._whitened[:count]).sum(axis=0)
 
     def add(self, new: Points) -> None:
-        count, model, point = len(self._guesses), self._model, self._model.placed(new)
+        """Adds one known point, by extending the Cholesky factor with a row."""
+        count = len(self._known_prior)
+        model = self._model
+        point = model.scaled(new)
         inverse = self._inverse[:count, :count]
-        link = inverse @ model.covariance(self._known, point)[:, 0]
-        rest = float(np.sqrt(max(model.variance(point)[0] - link @ link, 0) + model.noise))
-        self._inverse[count, :count], self._inverse[count, count] = -(link @ inverse) / rest, 1 / rest
-        line = (
-            model.covariance(point, self._pool)[0] - link.astype(np.float32) @ self._whitened[:count]
-        ) / rest
-        self._whitened[count] = line
-        self._variance -= line**2
-        self._known, self._guesses = self._known.joined(point), np.append(self._guesses, new.guess)
+        factor_row = inverse @ model.covariance(self._known, point)[:, 0]
+        diagonal = float(np.sqrt(max(model.variance(point)[0] - factor_row @ factor_row, 0) + model.noise))
+        self._inverse[count, :count] = -(factor_row @ inverse) / diagonal
+        self._inverse[count, count] = 1 / diagonal
+
+        explained = factor_row.astype(np.float32) @ self._whitened[:count]
+        whitened = (model.covariance(point, self._pool)[0] - explained) / diagonal
+        self._whitened[count] = whitened
+        self._variance -= whitened**2
+        self._known = self._known.joined(point)
+        self._known_prior = np.append(self._known_prior, new.prior_mean)
 
     def expected_improvement(self, values: np.ndarray) -> np.ndarray:
-        """A known point whose value is NaN is still being measured, and is taken to come out as expected.
+        """How far each point of the pool is expected to fall below the least of the known points' `values`.
 
-        That leaves the mean as it is but removes the doubt around the point, so a batch spreads out.
+        A value of NaN is still being measured, and is taken to come out at the posterior mean (the "kriging
+        believer"). That leaves the mean as it is but removes the variance nearby, so a batch spreads out.
         """
-        count, prior = len(self._guesses), self._guesses
-        inverse, residual = self._inverse[:count, :count], np.nan_to_num(values - prior)
-        if (pending := np.isnan(values)).any():
+        count = len(self._known_prior)
+        inverse = self._inverse[:count, :count]
+        residual = np.nan_to_num(values - self._known_prior)
+        pending = np.isnan(values)
+        if pending.any():
             residual[pending] = np.linalg.lstsq(inverse[:, pending], -inverse @ residual)[0]
-        gain = float((residual + prior).min()) - self._mean(residual)
-        doubt = self._doubts[count % len(self._doubts)]
-        deviation = doubt * np.sqrt(np.maximum(self._variance, 1e-8))
+        best = float((residual + self._known_prior).min())
+        gain = best - self._mean(residual)
+        exploration = self._exploration[count % len(self._exploration)]
+        deviation = exploration * np.sqrt(np.maximum(self._variance, 1e-8))
         z = gain / deviation
-        below = 0.5 * (
-            1 + np.tanh(0.7978846 * z * (1 + 0.044715 * z * z))
-        )  # The normal CDF, which NumPy lacks.
-        return gain * below + deviation * np.exp(-z * z / 2) / 2.5066283
+        return gain * _normal_cdf(z) + deviation * np.exp(-z * z / 2) / _ROOT_OF_TWO_PI
 
     def _mean(self, residual: np.ndarray) -> np.ndarray:
-        """`residual` is the known points' values less their first guess."""
+        """The posterior mean over the pool. `residual` is the known points' values less their prior mean."""
         count = len(residual)
         weights = (self._inverse[:count, :count] @ residual).astype(np.float32)
-        return self._pool_guess + weights @ self._whitened[:count]
+        return self._pool_prior + weights @ self._whitened[:count]
+
+
+def _normal_cdf(z: np.ndarray) -> np.ndarray:
+    """The usual approximation by tanh, since NumPy has no error function."""
+    return 0.5 * (1 + np.tanh(0.7978846 * z * (1 + 0.044715 * z * z)))

@@ -12,7 +12,7 @@ DEFAULT_TRIALS = 100
 
 @dataclass(frozen=True, kw_only=True)
 class SearchOptions:
-    """`tuner.optimize` documents each of them."""
+    """The options that choose a search and say when it stops. `tuner.optimize` documents each of them."""
 
     sampler: "str | BaseSampler" = "auto"
     trials: int | None = None

@@ -17,7 +17,11 @@ MAX_HISTORY = 1000
 
 
 class SampledSearch(Search):
-    """Samplers repeat themselves and know no constraints. After a few such answers, a neighbour is taken."""
+    """A search that asks an Optuna sampler.
+
+    Samplers repeat themselves and know no constraints. So after `ASKS` answers in a row that are taken or
+    illegal, it proposes a neighbour of the last.
+    """
 
     def __init__(self, space: Space, seed: int, sampler: BaseSampler) -> None:
         super().__init__(space, seed)
@@ -46,15 +50,18 @@ class SampledSearch(Search):
         return neighbour or self.random_row()
 
     def learn(self, row: Row, time_ms: float) -> None:
-        if trial := self._running.pop(row, None):
+        trial = self._running.pop(row, None)
+        if trial:
             self._tell(trial, *_outcome(time_ms))
         else:
             self._history.append((time_ms, row))
 
     def _catch_up(self) -> None:
         """Adds results that the sampler did not ask for; of a long history, an even share and the best."""
-        history, self._history = sorted(self._history), []
-        for time_ms, row in history[:50] + history[50 :: len(history) // MAX_HISTORY + 1]:
+        history = sorted(self._history)
+        self._history = []
+        stride = len(history) // MAX_HISTORY + 1
+        for time_ms, row in history[:50] + history[50::stride]:
             value, state = _outcome(time_ms)
             params: dict[str, Any] = {
                 axis.name: axis.choices[i]

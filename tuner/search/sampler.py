@@ -49,8 +49,10 @@ class GPSampler(BaseSampler):
         self._given = {
             name: CategoricalDistribution(choices) for name, choices in (search_space or {}).items()
         }
-        self._is_legal, self._seed = is_legal, int(np.random.default_rng(seed).integers(2**32))
-        self._others, self._inferred = RandomSampler(seed), IntersectionSearchSpace(include_pruned=True)
+        self._is_legal = is_legal
+        self._seed = int(np.random.default_rng(seed).integers(2**32))
+        self._others = RandomSampler(seed)
+        self._inferred = IntersectionSearchSpace(include_pruned=True)
         self._state: _State | None = None
         self._turn = threading.Lock()
 
@@ -87,6 +89,8 @@ class GPSampler(BaseSampler):
 
 
 class _State:
+    """The `GPSearch` behind a sampler, for one study and one search space."""
+
     def __init__(
         self,
         study: Study,
@@ -104,15 +108,10 @@ class _State:
         self._learned: set[int] = set()
 
     def propose(self, study: Study, number: int) -> Params:
-        for trial in study.get_trials(deepcopy=False):
-            if trial.number not in self._learned and (row := self._row(trial)):
-                if row not in self._search.taken:
-                    self._search.take(row)
-                if trial.state.is_finished():
-                    self._learned.add(trial.number)
-                    complete = trial.state == TrialState.COMPLETE and trial.value is not None
-                    self._search.learn(row, self._sign * (trial.value or 0) if complete else math.inf)
-        if (row := self._search.choose()) is None:
+        """The parameters for the trial `number`; empty when every legal combination is taken."""
+        self._catch_up(study)
+        row = self._search.choose()
+        if row is None:
             return {}
         self._search.take(row)
         self._proposed[number] = row
@@ -120,16 +119,34 @@ class _State:
             name: choices[index] for (name, choices), index in zip(self._choices.items(), row, strict=True)
         }
 
+    def _catch_up(self, study: Study) -> None:
+        """Tells the search of the trials that have started or finished since the last proposal."""
+        for trial in study.get_trials(deepcopy=False):
+            if trial.number in self._learned:
+                continue
+            row = self._row(trial)
+            if not row:
+                continue
+            if row not in self._search.taken:
+                self._search.take(row)
+            if trial.state.is_finished():
+                self._learned.add(trial.number)
+                if trial.state == TrialState.COMPLETE and trial.value is not None:
+                    self._search.learn(row, self._sign * (trial.value or 0))
+                else:
+                    self._search.learn(row, math.inf)
+
     def _row(self, trial: FrozenTrial) -> Row | None:
+        """The row of a trial's parameters or, if it lacks some so far, the row that was proposed for it."""
         with suppress(KeyError, ValueError):
             return tuple(choices.index(trial.params[name]) for name, choices in self._choices.items())
         return self._proposed.get(trial.number)
 
     def is_exhausted(self) -> bool:
-        space, taken = self._search.space, self._search.taken
+        space = self._search.space
         return (
             space.size is not None
-            and len(taken) >= space.size
+            and len(self._search.taken) >= space.size
             and self._search.first_free(space.grid()) is None
         )
 
@@ -142,7 +159,8 @@ class _Legality:
     def __init__(
         self, is_legal: Callable[[Params], bool], axes: Sequence[Axis], choices: Mapping[str, list[Any]]
     ) -> None:
-        self._is_legal, self._axes = is_legal, axes
+        self._is_legal = is_legal
+        self._axes = axes
         self._choices = [dict(zip(axis.values, choices[axis.name], strict=True)) for axis in axes]
         self.names = {name for axis in axes for name in axis.parameters}
 
@@ -156,18 +174,29 @@ class _Legality:
 
 
 def _choices(distribution: BaseDistribution) -> list[Any]:
+    """The values to search of a distribution: all of them, or `_LEVELS` of a range that has too many."""
     if isinstance(distribution, CategoricalDistribution):
         return list(dict.fromkeys(distribution.choices))
     assert isinstance(distribution, IntDistribution | FloatDistribution)
-    low, high, step = distribution.low, distribution.high, distribution.step
-    if step and (count := round((high - low) / step) + 1) <= MAX_VALUES:
-        return [min(low + index * step, high) for index in range(count)]
-    levels = (np.geomspace if distribution.log else np.linspace)(low, high, _LEVELS).tolist()
-    return list(dict.fromkeys(min(low + round((x - low) / step) * step, high) if step else x for x in levels))
+    low = distribution.low
+    high = distribution.high
+    step = distribution.step
+    if step:
+        count = round((high - low) / step) + 1
+        if count <= MAX_VALUES:
+            return [min(low + index * step, high) for index in range(count)]
+    spaced = np.geomspace if distribution.log else np.linspace
+    levels = spaced(low, high, _LEVELS).tolist()
+    if step:
+        levels = [min(low + round((level - low) / step) * step, high) for level in levels]
+    return list(dict.fromkeys(levels))
 
 
 def _axis(name: str, choices: Sequence[Any]) -> Axis:
-    """Choices such as `128x128x64`, which the tuner's own objective suggests, are three ordered numbers."""
+    """The axis of one Optuna parameter.
+
+    Choices such as `128x128x64`, which the tuner's own objective suggests, become a group of ordered numbers.
+    """
     parts = [str(choice).split("x") for choice in choices]
     if len(set(map(len, parts))) == 1 and all(re.fullmatch(r"[1-9]\d*(x[1-9]\d*)+", str(c)) for c in choices):
         members = tuple(f"{name}[{position}]" for position in range(len(parts[0])))
