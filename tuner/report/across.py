@@ -15,29 +15,35 @@ from tuner.report.families import Family
 from tuner.report.markup import Html, tag
 from tuner.run.variants import Choice
 
-NOT_MEASURED, NOT_REPLAYED, RULED_OUT = "not measured", "not replayed", "ruled out"
-_LEADERS_EACH, _CONFIGURATIONS, _WORKLOADS = 3, 14, 40
+NOT_MEASURED = "not measured"
+NOT_REPLAYED = "not replayed"
+RULED_OUT = "ruled out"
+_LEADERS_EACH = 3
+_CONFIGURATIONS = 14
+_WORKLOADS = 40
 
 Letters = Mapping[Configuration, str]
 
 
 def letters_of(family: Family, choices: Sequence[Choice]) -> Letters:
-    """Names for those that are chosen, then for the winners of most weight, then for runners-up."""
+    """A letter for each leading configuration: the chosen, then the winners by weight, then runners-up."""
     won: dict[Configuration, float] = defaultdict(float)
     for study, weight in zip(family.compared, family.weights, strict=True):
-        if best := study.result.best:
+        best = study.result.best
+        if best:
             won[best.params] += weight
     ranks = zip_longest(*(leaders(s.measurements, _LEADERS_EACH) for s in family.compared[:_WORKLOADS]))
-    ranked = [
-        *(params for choice in choices if not choice.unserved for params in choice.configurations),
-        *sorted(won, key=lambda params: -won[params]),
-        *(m.params for m in chain.from_iterable(ranks) if m),
-    ]
+    ranked: list[Configuration] = []
+    for choice in choices:
+        if not choice.unserved:
+            ranked += choice.configurations
+    ranked += sorted(won, key=lambda params: -won[params])
+    ranked += [m.params for m in chain.from_iterable(ranks) if m]
     return dict(zip(dict.fromkeys(ranked), ascii_uppercase[:_CONFIGURATIONS], strict=False))
 
 
 def why_no_time(study: Columns, configurations: Sequence[Configuration]) -> Iterator[str]:
-    """For each, its status here, or why it has none."""
+    """For each configuration, its status in `study`, or why the study has no trial of it."""
     legal = study.space.members(configurations)
     untried = NOT_REPLAYED if study.result.replayed else NOT_MEASURED
     # A table without a spec has the values that were recorded, which say nothing of what the kernel allows.
@@ -59,17 +65,19 @@ def study_link(family: Family, study: Columns) -> Html:
 
 
 def across(family: Family, letters: Letters) -> Html:
+    """The section with a table of how much slower each lettered configuration is on each workload."""
     slowdowns = [family.slowdowns.of(params) for params in letters]
     heaviest = sorted(range(len(family.compared)), key=lambda position: -family.weights[position])
     rows = []
     for position in sorted(heaviest[:_WORKLOADS]):
         study = family.compared[position]
         cells = [tag("td", study_link(family, study))]
-        for of, why in zip(slowdowns, why_no_time(study, [*letters]), strict=True):
-            if (ratio := of[position]) == math.inf:
+        for ratios, why in zip(slowdowns, why_no_time(study, [*letters]), strict=True):
+            ratio = ratios[position]
+            if ratio == math.inf:
                 cells.append(tag("td", why, css="gap"))
             else:
-                cells.append(shaded(f"{ratio:.2f}×", ratio, "winner" * (ratio == 1)))
+                cells.append(shaded(f"{ratio:.2f}×", ratio, "winner" if ratio == 1 else ""))
         rows.append(cells)
     note = f"Each leader's {family.measure} in the search, over that of the row's winner, which is framed."
     if len(heaviest) > _WORKLOADS:

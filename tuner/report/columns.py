@@ -13,7 +13,9 @@ from tuner.study.stored import StoredStudy, Trial
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterColumn:
+    """One parameter's value in each trial of a study."""
+
     name: str
     values: list[Value | None]
     """Those that were tried: numbers in order, then text, then None for trials that lack it."""
@@ -23,11 +25,14 @@ class Parameter:
     @property
     def present(self) -> np.ndarray:
         """Which trials have it."""
-        return self.indices < len(self.values) - (None in self.values)
+        count = len(self.values) - 1 if None in self.values else len(self.values)
+        return self.indices < count
 
 
 @dataclass(frozen=True)
 class Columns:
+    """A study as the report uses it: its result, and its trials as columns in one order."""
+
     stored: StoredStudy
     result: StudyResult
     space: Space
@@ -35,17 +40,19 @@ class Columns:
     """Those of the latest space. The rest cannot win, so a chart with them would contradict the verdict."""
     numbers: list[int]
     """As `tuner trials` and `tuner explain` know them."""
-    parameters: list[Parameter]
+    parameters: list[ParameterColumn]
     times_ms: np.ndarray
     """Infinite for a failure."""
 
     @classmethod
     def load(cls, study: StoredStudy) -> "Columns":
         snapshot = _Snapshot(study.database, study.name, study.attributes, study.trials())
-        result, space = StudyResult.load(snapshot), study.space
+        result = StudyResult.load(snapshot)
+        space = study.space
         legal = space.members(m.params for m in result.measurements)
         trials = [trial for trial in snapshot.read if trial.measurement.params in legal]
-        measurements, numbers = [t.measurement for t in trials], [t.number for t in trials]
+        measurements = [trial.measurement for trial in trials]
+        numbers = [trial.number for trial in trials]
         parameters = [_parameter(name, [m.params.get(name) for m in measurements]) for name in space.columns]
         times_ms = np.array([m.time_ms or np.inf for m in measurements])
         return cls(study, result, space, measurements, numbers, parameters, times_ms)
@@ -56,25 +63,25 @@ class Columns:
 
     @cached_property
     def median_ms(self) -> float | None:
-        """Of the valid trials. It stands in for the default where a study has none."""
+        """The median time of the valid trials. It stands in for the default's where a study has none."""
         valid = self.times_ms[np.isfinite(self.times_ms)]
         return float(np.median(valid)) if len(valid) else None
 
     @property
     def winner(self) -> int | None:
-        """Its position among the trials."""
+        """The winner's position among the trials."""
         return self.positions.get(self.result.best.params) if self.result.best else None
 
     @property
     def fastest(self) -> int | None:
-        """Its position, in a study whose winner is chosen by something other than time."""
+        """The fastest trial's position, in a study whose winner is chosen by something other than time."""
         best = self.result.best
         return self.positions.get(best.fastest.params) if best and best.fastest else None
 
 
 @dataclass(frozen=True)
 class _Snapshot(StoredStudy):
-    """Read once, so that the verdict and the charts agree while a run is still writing."""
+    """A study whose trials are read once, so that the verdict and the charts agree while a run writes."""
 
     read: list[Trial]
 
@@ -82,7 +89,7 @@ class _Snapshot(StoredStudy):
         return self.read
 
 
-def _parameter(name: str, column: list[Value | None]) -> Parameter:
+def _parameter(name: str, column: list[Value | None]) -> ParameterColumn:
     values = in_order(column)
     places = {value: place for place, value in enumerate(values)}
-    return Parameter(name, values, np.array([places[value] for value in column], dtype=int))
+    return ParameterColumn(name, values, np.array([places[value] for value in column], dtype=int))

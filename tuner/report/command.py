@@ -10,23 +10,36 @@ from tuner.system import shipped
 
 
 def run_command(attributes: Mapping[str, Any], params: Mapping[str, Value]) -> list[str] | None:
-    """For this machine, from any folder. None where the study's spec or data came from Python or a table."""
-    if not (invocation := attributes["invocation"]):
+    """The command that launches the trial with `params` on this machine, from any folder.
+
+    None where the study's spec or data came from Python or a table.
+    """
+    invocation = attributes["invocation"]
+    if not invocation:
         return None
     return [sys.executable, "-m", "tuner", *_run(invocation), *settings({**attributes["workload"], **params})]
 
 
 def portable_command(attributes: Mapping[str, Any]) -> list[str] | None:
-    """For a report, which is passed around: no absolute path. The parameters' `settings` complete it."""
-    if not (invocation := attributes["invocation"]):
+    """The command without absolute paths, for a report, which is passed around.
+
+    It lacks the parameters: their `settings` complete it.
+    """
+    invocation = attributes["invocation"]
+    if not invocation:
         return None
-    spec, conf = invocation["spec"], invocation["conf"]
+    spec = invocation["spec"]
+    conf = invocation["conf"]
     places = {"spec": _portable(Path(spec)), "conf": conf and _portable_conf(Path(conf), spec)}
     return ["tuner", *_run(invocation | places), *settings(attributes["workload"])]
 
 
 def settings(values: Mapping[str, Value]) -> list[str]:
-    return [word for name, value in values.items() for word in ("--set", f"{name}={show(value)}")]
+    """The words `--set NAME=VALUE` for each of `values`."""
+    words = []
+    for name, value in values.items():
+        words += ["--set", f"{name}={show(value)}"]
+    return words
 
 
 def _run(invocation: Mapping[str, Any]) -> list[str]:
@@ -35,7 +48,7 @@ def _run(invocation: Mapping[str, Any]) -> list[str]:
 
 
 def _portable(path: Path) -> str:
-    """From the working directory, or else by name alone."""
+    """The path from the working directory, or else the file's name alone."""
     here = Path.cwd()
     # Seen from above the home folder, a relative path would still tell the user's name.
     within = path.is_relative_to(here) and here not in Path.home().parents
@@ -44,7 +57,9 @@ def _portable(path: Path) -> str:
 
 
 def _portable_conf(conf: Path, spec: str) -> str | None:
-    if built_in := shipped.built_in_kernels().get(spec):
+    """What to give `--conf` on another machine; None if the kernel reads that conf by default."""
+    built_in = shipped.built_in_kernels().get(spec)
+    if built_in:
         # A built-in kernel finds its own confs, wherever the tuner is installed.
         if conf.parent.parts[-2:] == built_in.parent.parts[-2:] and conf.suffix == ".conf":
             return conf.stem

@@ -9,12 +9,16 @@ from tuner.report import markup
 from tuner.report.markup import Html, tag
 from tuner.run.results import StudyResult
 
-_MAX_CAUSES, _LOG_CHARACTERS = 20, 4000
+_MAX_CAUSES = 20
+_LOG_CHARACTERS = 4000
 _FOLDERS = re.compile(r"(?:(?<=-I)|(?<![\w./<)\]]))/(?:[\w.+@~-]+/)+")
 
 
 def without_folders(message: str, attributes: Mapping[str, Any]) -> str:
-    """A report is passed around, and a file's name is enough to follow a compiler's message."""
+    """`message` without the folders of its absolute paths.
+
+    A report is passed around, and a file's name is enough to follow a compiler's message.
+    """
     folder = PurePath((attributes["invocation"] or {}).get("spec", "")).parent
     if folder.is_absolute() and folder.name:  # It may have spaces, at which the pattern would stop.
         message = message.replace(f"{folder}/", "")
@@ -22,13 +26,16 @@ def without_folders(message: str, attributes: Mapping[str, Any]) -> str:
 
 
 def failures(study: StudyResult) -> Html:
-    if not (groups := study.failures):
+    groups = study.failures
+    if not groups:
         return tag("p", "No trial failed.")
     causes = []
     for group in groups[:_MAX_CAUSES]:
         example = group[0]
-        reason, log = (without_folders(text, study.attributes) for text in (example.reason, example.log))
-        log = log[:_LOG_CHARACTERS] + "…" * (len(log) > _LOG_CHARACTERS)
+        reason = without_folders(example.reason, study.attributes)
+        log = without_folders(example.log, study.attributes)
+        if len(log) > _LOG_CHARACTERS:
+            log = log[:_LOG_CHARACTERS] + "…"
         causes.append(
             tag(
                 "li",

@@ -15,6 +15,8 @@ from tuner.study.stored import StoredStudy
 
 @dataclass(frozen=True)
 class Family:
+    """One kernel's studies, over its workloads and devices."""
+
     name: str
     current: list[Columns]
     """The newest study of each workload and device."""
@@ -23,6 +25,7 @@ class Family:
 
     @cached_property
     def compared(self) -> list[Columns]:
+        """The current studies that have a winner."""
         return [study for study in self.current if study.winner is not None]
 
     @cached_property
@@ -44,6 +47,7 @@ class Family:
 
     @property
     def is_of_tables(self) -> bool:
+        """Whether its studies replay tables without a spec."""
         return self.current[0].result.attributes["kernel"] == TABLE_KERNEL
 
     @property
@@ -58,18 +62,22 @@ class Family:
 
     @property
     def is_what_export_takes(self) -> bool:
-        """An export keeps one study an architecture, where two models of it each have their own here."""
+        """Whether an export would use all the current studies.
+
+        An export keeps one study for each architecture, while here two GPU models of it each have their own.
+        """
         return len(newest_of_each([s.stored for s in self.current], architecture_of)) == len(self.current)
 
     def label(self, study: Columns) -> str:
-        """What tells it from the others."""
-        if not (workload := show_all(study.result.workload)):
+        """The words that tell `study` from the others: its workload, and its device if there are several."""
+        workload = show_all(study.result.workload)
+        if not workload:
             return study.result.name
         return f"{workload} on {_device_name(study)}" if len(self.devices) > 1 else workload
 
 
 def families_of(studies: Sequence[Columns]) -> list[Family]:
-    """`studies` are oldest first, as they are within each family."""
+    """Groups studies by kernel. They must be oldest first, and stay so within each family."""
     grouped = defaultdict(list)
     for study in studies:
         name = study.result.attributes["kernel"]
@@ -109,6 +117,6 @@ def _device_of(study: StoredStudy) -> Hashable:
 
 
 def _device_name(study: Columns) -> str:
-    """A table's name is all that tells its device."""
+    """The name of the study's device or, where that is unknown, of the table that it replays."""
     about = study.result.attributes
     return about["replayed_from"] if _is_of_unknown_device(study.stored) else about["device"]["name"]

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 MIN_TRIALS = 8
-_MAX_LEVELS, _SWEEPS = 32, 50
+_MAX_LEVELS = 32
+_SWEEPS = 50
 
 
 def importance(indices: Mapping[str, np.ndarray], times_ms: np.ndarray) -> dict[str, float]:
@@ -20,7 +21,8 @@ def importance(indices: Mapping[str, np.ndarray], times_ms: np.ndarray) -> dict[
     levels = {name: _levels(column) for name, column in indices.items() if np.ptp(column)}
     sizes = {name: np.bincount(column) for name, column in levels.items()}
     target = np.log(times_ms) - np.log(times_ms).mean()
-    residual, effects = target.copy(), {name: np.zeros(count) for name in levels}
+    residual = target.copy()
+    effects = {name: np.zeros(count) for name in levels}
     for _ in range(_SWEEPS):
         for name, column in levels.items():
             residual += effects[name]
@@ -37,6 +39,9 @@ def importance(indices: Mapping[str, np.ndarray], times_ms: np.ndarray) -> dict[
 
 
 def _levels(column: np.ndarray) -> np.ndarray:
-    """Neighbouring values are pooled where they are many, since a level a trial would explain anything."""
+    """Each trial's level of one parameter, counted from 0.
+
+    Where values are many, neighbours share a level, since a level for each trial would explain anything.
+    """
     values, ranks = np.unique(column, return_inverse=True)
     return ranks * min(len(values), _MAX_LEVELS, len(column) // 2) // len(values)

@@ -8,7 +8,7 @@ from tuner.records.values import Value, show
 
 
 class Html(str):
-    pass
+    """Text that is markup already, and is not escaped again."""
 
 
 def joined(pieces: Iterable[object]) -> Html:
@@ -16,18 +16,19 @@ def joined(pieces: Iterable[object]) -> Html:
 
 
 def tag(name: str, *children: object, css: str = "", **attributes: str) -> Html:
-    """`css` is the class."""
+    """An HTML element. `css` is its class."""
     given = {"class": css} | attributes if css else attributes
     listed = "".join(f' {key}="{escape(value)}"' for key, value in given.items())
     return Html(f"<{name}{listed}>{joined(children)}</{name}>")
 
 
 def address(**view: str) -> str:
-    """Such as `#study=NAME`, which scripts/address.js reads."""
+    """The link to a view of the page, such as `#study=NAME`, which scripts/address.js reads."""
     return f"#{urlencode(view, errors='replace')}"
 
 
 def tiles(figures: Iterable[tuple[str, str]]) -> Html:
+    """A row of headline figures, each given with its caption."""
     return tag("div", *(tag("div", tag("b", big), small) for big, small in figures), css="tiles")
 
 
@@ -36,13 +37,13 @@ def warnings(texts: Iterable[str]) -> Html:
 
 
 def table(heads: Sequence[object], rows: Iterable[Iterable[Html]], css: str = "") -> Html:
-    """It scrolls within its own frame, so that a wide one does not widen the page."""
+    """A table that scrolls within its own frame, so that a wide one does not widen the page."""
     head = tag("thead", tag("tr", *(tag("th", text) for text in heads)))
     body = tag("tbody", *(tag("tr", *cells) for cells in rows))
     return tag("div", tag("table", head, body, css=css), css="scrolls")
 
 
 def configuration(params: Mapping[str, Value]) -> Html:
-    """A line breaks between its settings, and not within one."""
+    """A configuration as `NAME=value` settings. A line breaks between them, and not within one."""
     spans = (tag("span", f"{name}={show(value)}") for name, value in params.items())
     return tag("span", Html(" ".join(spans)), css="settings")

@@ -22,7 +22,8 @@ from tuner.report.summary import winner_doubts
 from tuner.run.variants import Choice, weighted_loss
 
 _COUNTS = ("one configuration", "two configurations", "three configurations")
-_NAMED, _DOUBTS = 3, 5
+_MAX_NAMES = 3
+_MAX_WARNINGS = 5
 
 
 def overview_title(family: Family) -> str:
@@ -34,11 +35,14 @@ def overview_title(family: Family) -> str:
 def overview(family: Family) -> Html:
     choices = list(_choices(family))
     letters = letters_of(family, choices) if choices else {}
-    replayed = "  [REPLAYED, not measured here]" * any(study.result.replayed for study in family.current)
-    devices = f" on {_some(family.devices)}" * (family.workload_count > 1)
+    title = overview_title(family)
+    if family.workload_count > 1:
+        title += f" on {_some(family.devices)}"
+    if any(study.result.replayed for study in family.current):
+        title += "  [REPLAYED, not measured here]"
     head = tag(
         "section",
-        tag("h1", overview_title(family) + devices + replayed),
+        tag("h1", title),
         markup.tiles(_tiles(family, choices)),
         markup.warnings(_warnings(family)),
         css="wide",
@@ -48,15 +52,22 @@ def overview(family: Family) -> Html:
 
 
 def _choices(family: Family) -> Iterator[Choice]:
-    """Of one, two and three configurations, or until more would gain nothing."""
-    for count in range(1, len(_COUNTS) + 1) if len(family.compared) > 1 else ():
-        yield (choice := family.slowdowns.best(count))
+    """The best choice of one, two and three configurations. It stops where more would gain nothing."""
+    if len(family.compared) <= 1:
+        return
+    for count in range(1, len(_COUNTS) + 1):
+        choice = family.slowdowns.best(count)
+        yield choice
         if max(choice.losses) == 0:
             return
 
 
 def _some(names: Sequence[str]) -> str:
-    return "; ".join(names[:_NAMED]) + f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+    """The first few names, and how many more there are."""
+    text = "; ".join(names[:_MAX_NAMES])
+    if len(names) > _MAX_NAMES:
+        text += f" and {len(names) - _MAX_NAMES:,} more"
+    return text
 
 
 def _gains(family: Family) -> dict[str, list[float | None]]:
@@ -74,7 +85,9 @@ def _gains(family: Family) -> dict[str, list[float | None]]:
 
 
 def _tiles(family: Family, choices: Sequence[Choice]) -> Iterator[tuple[str, str]]:
-    for other, column in _gains(family).items() if choices else ():
+    if not choices:
+        return
+    for other, column in _gains(family).items():
         if all(column):
             mean = 1 + weighted_loss([gain - 1 for gain in column if gain], family.weights)
             yield f"{mean:.2f}×", f"the speed of {other}, on average"
@@ -84,28 +97,35 @@ def _tiles(family: Family, choices: Sequence[Choice]) -> Iterator[tuple[str, str
 
 
 def _warnings(family: Family) -> Iterator[str]:
-    if invalid := [family.label(study) for study in family.current if study.winner is None]:
+    invalid = [family.label(study) for study in family.current if study.winner is None]
+    if invalid:
         yield f"No trial is valid on {_some(invalid)}. The figures here are for the other workloads."
-    if unfinished := [family.label(s) for s in family.current if not s.result.attributes["finished"]]:
+    unfinished = [family.label(study) for study in family.current if not study.result.attributes["finished"]]
+    if unfinished:
         yield f"Running, interrupted or newly merged, so its winner may change: {_some(unfinished)}."
     doubted = defaultdict(list)
     for study in family.compared:
         for doubt in winner_doubts(study.result):
             doubted[doubt].append(family.label(study))
-    for doubt, labels in [*doubted.items()][:_DOUBTS]:
+    for doubt, labels in [*doubted.items()][:_MAX_WARNINGS]:
         yield f"{_some(labels)}: {doubt}"
-    if (more := len(doubted) - _DOUBTS) > 0:
+    more = len(doubted) - _MAX_WARNINGS
+    if more > 0:
         yield f"And {more:,} more warnings, each on its workload's page."
 
 
 def _shipping(family: Family, choices: Sequence[Choice], letters: Letters) -> Html:
+    """The section "What to ship", with what each choice of a few configurations loses."""
     if not choices:
-        reasons = ["the others have no valid trial"] * (len(family.compared) < len(family.current))
-        reasons += ["the studies listed below are left out"] * bool(family.left_out)
+        reasons = []
+        if len(family.compared) < len(family.current):
+            reasons.append("the others have no valid trial")
+        if family.left_out:
+            reasons.append("the studies listed below are left out")
         note = f"Only one study can be compared: {', and '.join(reasons)}."
         parts = [tag("p", note if family.compared else "No current study has a valid trial.")]
     else:
-        weighted = "weighted " * (len(set(family.weights)) > 1)
+        weighted = "weighted " if len(set(family.weights)) > 1 else ""
         export = (
             " writes the same choice."
             if family.is_what_export_takes
@@ -126,7 +146,10 @@ def _choice(family: Family, words: str, choice: Choice, letters: Letters) -> Htm
             "div", tag("h3", f"With {words}: not every workload is served"), tag("p", _gaps(family, choice))
         )
     worst = max(choice.losses)
-    place = f" ({family.label(family.compared[choice.losses.index(worst)])})" * (worst >= 0.0005)
+    place = ""
+    if worst >= 0.0005:  # Less shows as 0.0%.
+        worst_study = family.compared[choice.losses.index(worst)]
+        place = f" ({family.label(worst_study)})"
     served = Counter(choice.served_by)
     rows = (
         markup.joined(
@@ -142,12 +165,22 @@ def _choice(family: Family, words: str, choice: Choice, letters: Letters) -> Htm
 
 
 def _gaps(family: Family, choice: Choice) -> str:
-    """Failing, being ruled out and never having been tried call for different things from the reader."""
+    """Sentences on which workloads the choice does not serve, and why.
+
+    Failing, being ruled out and never having been tried call for different things from the reader.
+    """
     places = defaultdict(list)
-    for study in (family.compared[position] for position in choice.unserved):
+    for position in choice.unserved:
+        study = family.compared[position]
         reasons = set(why_no_time(study, choice.configurations))
-        untried = (why for why in (NOT_MEASURED, NOT_REPLAYED) if why in reasons)
-        why = next(untried, "failed" if reasons - {RULED_OUT} else RULED_OUT)
+        if NOT_MEASURED in reasons:
+            why = NOT_MEASURED
+        elif NOT_REPLAYED in reasons:
+            why = NOT_REPLAYED
+        elif reasons - {RULED_OUT}:
+            why = "failed"
+        else:
+            why = RULED_OUT
         places[why].append(family.label(study))
     sentences = {
         NOT_MEASURED: "It was not measured on {}, where it may well be valid: one `tuner optimize` over all "
@@ -156,7 +189,8 @@ def _gaps(family: Family, choice: Choice) -> str:
         RULED_OUT: "Constraints or the conf rule it out on {}.",
         "failed": "It failed on {}.",
     }
-    total, served = len(choice.losses), len(choice.losses) - len(choice.unserved)
+    total = len(choice.losses)
+    served = total - len(choice.unserved)
     return " ".join(
         [
             f"Of what was tried, the closest choice has a valid time on {served:,} of {total:,}.",
@@ -166,42 +200,52 @@ def _gaps(family: Family, choice: Choice) -> str:
 
 
 def _workloads(family: Family, choices: Sequence[Choice], letters: Letters) -> Html:
-    whole = {count: choice for count, choice in enumerate(choices, 1) if not choice.unserved}
+    """The section "Winners": a table with a row for each current study."""
+    serving_all = {count: choice for count, choice in enumerate(choices, 1) if not choice.unserved}
     weighted = len({weight_of(study) for study in family.current}) > 1
-    gains, by_energy = _gains(family), family.measure != "time"
+    gains = _gains(family)
+    by_energy = family.measure != "time"
+
+    study_heads = ["workload", "weight"] if weighted else ["workload"]
+    result_heads = ["replayed time" if any(study.result.replayed for study in family.current) else "time"]
+    if by_energy:
+        result_heads.append("energy")
+    result_heads += [f"vs {other.removeprefix('the ')}" for other in gains]
+    result_heads += [f"loss with {count}" for count in serving_all]
+    result_heads.append("winner")
+
     positions = {study.result.name: position for position, study in enumerate(family.compared)}
     rows = []
     for study in family.current:
-        result, cells = study.result, [tag("td", study_link(family, study))]
-        cells += [tag("td", f"{weight_of(study):g}")] * weighted
-        if (position := positions.get(result.name)) is None or not result.best:
-            cells.append(tag("td", "no trial is valid", colspan=str(2 + by_energy + len(gains) + len(whole))))
+        best = study.result.best
+        position = positions.get(study.result.name)
+        cells = [tag("td", study_link(family, study))]
+        if weighted:
+            cells.append(tag("td", f"{weight_of(study):g}"))
+        if position is None or not best:
+            cells.append(tag("td", "no trial is valid", colspan=str(len(result_heads))))
         else:
-            cells.append(tag("td", show_time(result.best.time_ms)))
-            cells += [tag("td", show_energy(result.best.energy_j))] * by_energy
-            cells += [tag("td", f"{gain:.2f}×" if (gain := of[position]) else "") for of in gains.values()]
-            for choice in whole.values():
-                params, loss = choice.served_by[position], choice.losses[position]
+            cells.append(tag("td", show_time(best.time_ms)))
+            if by_energy:
+                cells.append(tag("td", show_energy(best.energy_j)))
+            for column in gains.values():
+                gain = column[position]
+                cells.append(tag("td", f"{gain:.2f}×" if gain else ""))
+            for choice in serving_all.values():
+                params = choice.served_by[position]
+                loss = choice.losses[position]
                 cells.append(shaded(f"{letters[params]} {loss:.1%}" if params else "", 1 + loss))
-            cells.append(tag("td", markup.configuration(result.best.params), css="long"))
+            cells.append(tag("td", markup.configuration(best.params), css="long"))
         rows.append(cells)
-    time = "replayed time" if any(study.result.replayed for study in family.current) else "time"
-    heads = [
-        "workload",
-        *["weight"] * weighted,
-        time,
-        *["energy"] * by_energy,
-        *(f"vs {other.removeprefix('the ')}" for other in gains),
-    ]
-    heads += [*(f"loss with {count}" for count in whole), "winner"]
-    return tag("section", tag("h2", "Winners"), markup.table(heads, rows), css="wide winners")
+    table = markup.table([*study_heads, *result_heads], rows)
+    return tag("section", tag("h2", "Winners"), table, css="wide winners")
 
 
 def _left_out(family: Family) -> str:
     if not family.left_out:
         return ""
-    links = (
-        (tag("a", s.result.name, href=markup.address(study=s.result.name)), why) for s, why in family.left_out
-    )
-    items = (tag("li", link, f": {why}.") for link, why in links)
+    items = []
+    for study, why in family.left_out:
+        link = tag("a", study.result.name, href=markup.address(study=study.result.name))
+        items.append(tag("li", link, f": {why}."))
     return tag("section", tag("h2", "Left out"), tag("ul", *items), css="wide left-out")

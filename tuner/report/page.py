@@ -30,10 +30,16 @@ _SCRIPTS = (
 
 
 def render(stored: Sequence[StoredStudy]) -> str:
-    """It opens on the newest study, or on the overview of its kernel if that has several workloads."""
+    """The report's HTML, for studies that are given oldest first.
+
+    It opens on the newest study, or on the overview of its kernel if that has several workloads.
+    """
     families = families_of([Columns.load(study) for study in stored])
     ages = {study.name: -position for position, study in enumerate(stored)}
-    members = [(study, f) for f in families for study in [*f.current, *(study for study, _ in f.left_out)]]
+    members = []
+    for family in families:
+        members += [(study, family) for study in family.current]
+        members += [(study, family) for study, _ in family.left_out]
     members.sort(key=lambda member: ages[member[0].result.name])
     newest, its_family = members[0]
     opening = (
@@ -71,6 +77,7 @@ def _asset(name: str) -> str:
 
 
 def _others(family: Family) -> str:
+    """A link to the family's overview, or the words that there is no other study."""
     if family.has_overview:
         return tag("a", overview_title(family), href=address(overview=family.name))
     alike = "with these parameters" if family.is_of_tables else "of this kernel"
@@ -78,7 +85,10 @@ def _others(family: Family) -> str:
 
 
 def _numbers(study: Columns) -> dict[str, Any]:
-    result, best, valid = study.result, study.result.best, np.isfinite(study.times_ms)
+    """What the page's scripts need to draw one study."""
+    result = study.result
+    best = result.best
+    valid = np.isfinite(study.times_ms)
     varying = [p for p in study.parameters if len({*p.values} - {None}) > 1]
     shares = importance({p.name: p.indices[valid] for p in varying}, study.times_ms[valid])
     return {

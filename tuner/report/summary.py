@@ -21,9 +21,15 @@ def title(study: StudyResult) -> str:
 
 
 def lines(study: StudyResult, shown_causes: Collection[str] = ()) -> Iterator[tuple[str, str]]:
-    """Labels and texts. `shown_causes` are the failures whose messages the reader has just seen."""
+    """A study's summary, as a label and a text for each line. An empty label continues the line above.
+
+    `shown_causes` are the failures whose messages the reader has just seen.
+    """
     about = study.attributes
-    yield from _verdict(study, study.best) if study.best else [("Winner", "none: no configuration is valid")]
+    if study.best:
+        yield from _verdict(study, study.best)
+    else:
+        yield "Winner", "none: no configuration is valid"
     if not about["has_reference"]:
         yield "Checked", "against the default configuration's outputs only: there is no reference"
     now = f"{study.measured_now:,} {'replayed' if study.replayed else 'measured'} now"
@@ -33,15 +39,15 @@ def lines(study: StudyResult, shown_causes: Collection[str] = ()) -> Iterator[tu
         repeats = not study.best and cause_of(group[0]) in shown_causes
         reason = "see the message above" if repeats else group[0].reason
         yield "" if position else "Failures", f"{len(group):,} × {group[0].status}: {reason}"
-    if (more := len(study.failures) - _CAUSES_LISTED) > 0:
+    more = len(study.failures) - _CAUSES_LISTED
+    if more > 0:
         yield "", f"and {more} more causes; see `tuner trials`"
     device = about["device"]
-    gpu = (
-        [f"sm_{device['arch']}, {device['sm_count']} SMs, driver {device['driver']}"]
-        if device["arch"]
-        else []
-    )
-    if conditions := "; ".join(filter(None, [*gpu, about["toolchain"], about["fingerprint"].get("timing")])):
+    gpu = ""
+    if device["arch"]:
+        gpu = f"sm_{device['arch']}, {device['sm_count']} SMs, driver {device['driver']}"
+    conditions = "; ".join(filter(None, [gpu, about["toolchain"], about["fingerprint"].get("timing")]))
+    if conditions:
         yield "Setup", conditions
     yield "Study", f"{study.name} in {study.database.label}"
 
@@ -53,11 +59,14 @@ def _verdict(study: StudyResult, best: Winner) -> Iterator[tuple[str, str]]:
         yield "Launch", show_launch(launch)
     average = "mean" if best.energy_j else "median"
     basis = f"{average} of {best.rounds} interleaved rounds" if best.confirmed else "unconfirmed"
-    yield "Time", f"{show_time(best.time_ms, best.spread_ms)} ({'replayed, ' * study.replayed}{basis})"
-    units = {"tflops": "TFLOP/s", "gb_per_s": "GB/s"}
-    speeds = [
-        f"{r:{',.1f' if r >= 10 else '.3g'}} {unit}" for key, unit in units.items() if (r := rates[key])
-    ]
+    if study.replayed:
+        basis = f"replayed, {basis}"
+    yield "Time", f"{show_time(best.time_ms, best.spread_ms)} ({basis})"
+    speeds = []
+    for key, unit in {"tflops": "TFLOP/s", "gb_per_s": "GB/s"}.items():
+        rate = rates[key]
+        if rate:
+            speeds.append(f"{rate:,.1f} {unit}" if rate >= 10 else f"{rate:.3g} {unit}")
     if speeds:
         yield "Speed", ", ".join(speeds)
     if best.default_ms:
@@ -70,22 +79,23 @@ def _verdict(study: StudyResult, best: Winner) -> Iterator[tuple[str, str]]:
         differences = {name: value for name, value in tie.params.items() if value != best.params.get(name)}
         yield "" if position else "Tied with", f"{show_all(differences)} ({show_time(tie.time_ms)})"
     measured = next(m for m in study.measurements if m.params == best.params)
-    binary = measured.binary
-    if errors := show_errors(measured):
+    errors = show_errors(measured)
+    if errors:
         yield "Error", errors
-    if binary and (twins := sum(m.binary == binary for m in study.measurements) - 1):
-        yield "Same code", f"{twins} more of the configurations build and launch exactly as the winner does"
+    same = sum(m.binary == measured.binary for m in study.measurements) - 1 if measured.binary else 0
+    if same:
+        yield "Same code", f"{same} more of the configurations build and launch exactly as the winner does"
     for doubt in winner_doubts(study):
         yield "Warning", doubt
     for flag in sorted({flag for m in study.measurements for flag in m.flags}):
-        yield (
-            "Warning",
-            f"{flag} during {sum(flag in m.flags for m in study.measurements):,} of the measurements",
-        )
+        count = sum(flag in m.flags for m in study.measurements)
+        yield "Warning", f"{flag} during {count:,} of the measurements"
 
 
 def winner_doubts(study: StudyResult) -> list[str]:
-    if not (best := study.best):
+    """The warnings about the winner itself, and about the final rounds that chose it."""
+    best = study.best
+    if not best:
         return []
     return [*best.warnings, *(f"{flag} during the final rounds" for flag in best.flags)]
 
@@ -96,6 +106,10 @@ def show_errors(measurement: Measurement) -> str:
 
 
 def show_launch(launch: dict[str, Any]) -> str:
-    sizes = [key for key in ("grid", "block", "cluster") if key == "grid" or launch[key] != [1, 1, 1]]
-    shared = [f"{launch['shared_bytes']:,} bytes of dynamic shared memory"] if launch["shared_bytes"] else []
-    return ", ".join([*(f"{key} {'×'.join(map(str, launch[key]))}" for key in sizes), *shared])
+    parts = []
+    for key in ("grid", "block", "cluster"):
+        if key == "grid" or launch[key] != [1, 1, 1]:
+            parts.append(f"{key} {'×'.join(map(str, launch[key]))}")
+    if launch["shared_bytes"]:
+        parts.append(f"{launch['shared_bytes']:,} bytes of dynamic shared memory")
+    return ", ".join(parts)

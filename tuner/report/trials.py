@@ -8,7 +8,7 @@ import numpy as np
 
 from tuner.records.measurement import Measurement
 from tuner.records.values import show
-from tuner.report.columns import Columns, Parameter
+from tuner.report.columns import Columns, ParameterColumn
 from tuner.report.command import portable_command, settings
 from tuner.report.failures import without_folders
 
@@ -27,7 +27,8 @@ _REASON_CHARACTERS = 300
 
 
 def trial_numbers(study: Columns) -> dict[str, Any]:
-    about, measurements = study.result.attributes, study.measurements
+    about = study.result.attributes
+    measurements = study.measurements
     command = portable_command(about)
     figures = {key: _rounded(getattr(m, key) for m in measurements) for key in _FIGURES}
     outcomes: dict[tuple[str, str], int] = {}
@@ -49,17 +50,24 @@ def trial_numbers(study: Columns) -> dict[str, Any]:
 
 
 def _rounded(numbers: Iterable[float | None]) -> list[float | None]:
-    """JSON has no NaN and no infinity, which the error of a wrong result may be."""
-    return [
-        x if x is None or isinstance(x, int) else float(f"{x:.6g}") if np.isfinite(x) else None
-        for x in numbers
-    ]
+    """Floats to six digits. NaN and infinity, which a wrong result's error may be, become None for JSON."""
+    rounded: list[float | None] = []
+    for number in numbers:
+        if number is None or isinstance(number, int):
+            rounded.append(number)
+        elif np.isfinite(number):
+            rounded.append(float(f"{number:.6g}"))
+        else:
+            rounded.append(None)
+    return rounded
 
 
-def _parameter(parameter: Parameter, with_command: bool) -> dict[str, Any]:
-    name, values = parameter.name, parameter.values
+def _parameter(parameter: ParameterColumn, with_command: bool) -> dict[str, Any]:
+    name = parameter.name
+    values = parameter.values
     numbers = {"name": name, "values": list(map(show, values)), "indices": parameter.indices.tolist()}
-    numbers |= {"absent": len(values) - 1} if None in values else {}
+    if None in values:
+        numbers["absent"] = len(values) - 1
     if with_command:  # Quoted here, so that the page only joins words.
         numbers["words"] = ["" if value is None else shlex.join(settings({name: value})) for value in values]
     return numbers
@@ -71,20 +79,32 @@ def _default(study: Columns) -> Measurement | None:
 
 
 def _gain_over(study: Columns) -> tuple[str, float] | None:
-    """The default, by the search's time where it has one, since all the table's times are the search's."""
-    best, default = study.result.best, _default(study)
-    if default_ms := (default and default.time_ms) or (best and best.default_ms):
-        return "default", default_ms
+    """The name and time of what the table's gains are relative to: the default, or else the median."""
+    best = study.result.best
+    default = _default(study)
+    # The search's time comes first, since all the table's times are the search's.
+    if default and default.time_ms:
+        return "default", default.time_ms
+    if best and best.default_ms:
+        return "default", best.default_ms
     return ("median", study.median_ms) if study.median_ms else None
 
 
 def _roles(study: Columns) -> dict[int, str]:
-    """By position among the trials."""
-    best, default = study.result.best, _default(study)
-    named = [(best.params, "winner"), *((tie.params, "tied") for tie in best.ties)] if best else []
-    named += [(best.fastest.params, "fastest")] if best and best.fastest else []
+    """Labels such as "winner, default", by position among the trials."""
+    best = study.result.best
+    default = _default(study)
+    named = []
+    if best:
+        named.append((best.params, "winner"))
+        named += [(tie.params, "tied") for tie in best.ties]
+        if best.fastest:
+            named.append((best.fastest.params, "fastest"))
+    if default:
+        named.append((default.params, "default"))
     roles: dict[int, str] = {}
-    for params, role in named + ([(default.params, "default")] if default else []):
-        if (position := study.positions.get(params)) is not None:
+    for params, role in named:
+        position = study.positions.get(params)
+        if position is not None:
             roles[position] = f"{roles[position]}, {role}" if position in roles else role
     return roles

@@ -12,7 +12,7 @@ from tuner.run.results import StudyResult
 
 
 def verdict(study: Columns, others: str) -> Html:
-    """`others` leads to the kernel's other studies, or says that there are none."""
+    """The head of a study's view. `others` links to the kernel's other studies, or says there are none."""
     result = study.result
     facts: dict[str, list[str]] = {}
     label = ""
@@ -26,8 +26,12 @@ def verdict(study: Columns, others: str) -> Html:
         facts["Time"] += _search_time(study)
     # A report is passed around, so it says nothing of this run or of where the database lies.
     left_out = result.attributes["left_out"]
-    facts["Trials"] = [show_counts(result.counts) + f"; {left_out:,} not recorded" * bool(left_out)]
-    if conf := _conf(result):
+    trials = show_counts(result.counts)
+    if left_out:
+        trials += f"; {left_out:,} not recorded"
+    facts["Trials"] = [trials]
+    conf = _conf(result)
+    if conf:
         facts["Conf"] = [conf]
     facts["Study"] = [tag("a", result.name, href=markup.address(study=result.name))]
     facts["Others"] = [others]
@@ -42,48 +46,59 @@ def verdict(study: Columns, others: str) -> Html:
 
 
 def _conf(study: StudyResult) -> str | None:
-    """Studies from release 0.1.0 know their conf only if it was named on the command line."""
+    """The name of the study's conf, or the words that it has none; None if that is unknown."""
     about = study.attributes
-    if named := about.get("conf") or (about["invocation"] or {}).get("conf"):
+    # Studies from release 0.1.0 know their conf only if it was named on the command line.
+    named = about.get("conf") or (about["invocation"] or {}).get("conf")
+    if named:
         return PurePath(named).name
     return "none: the spec lists the values" if "conf" in about and about["invocation"] else None
 
 
 def _search_time(study: Columns) -> Iterator[str]:
     """Why the table and the charts have another time for the winner, and perhaps a faster trial."""
-    if not (best := study.result.best) or not best.confirmed or study.winner is None:
+    best = study.result.best
+    if not best or not best.confirmed or study.winner is None:
         return
     searched_ms = study.times_ms[study.winner]
     by_time = study.result.objective == "time"
-    ahead = int((study.times_ms < searched_ms).sum()) * by_time
+    ahead = int((study.times_ms < searched_ms).sum())
+    behind = ""
+    if by_time and ahead:
+        behind = f", behind {ahead:,} {'others' if ahead > 1 else 'other'}"
+    decides = "decides the winner, and " if by_time else ""
     yield tag(
         "p",
-        f"The search timed it at {show_time(searched_ms)}"
-        + f", behind {ahead:,} other{'s' * (ahead > 1)}" * bool(ahead)
-        + ". The table and the charts show the search's times, each taken at its own moment. Clocks "
+        f"The search timed it at {show_time(searched_ms)}{behind}. "
+        "The table and the charts show the search's times, each taken at its own moment. Clocks "
         "drift and the lowest of many times is partly luck, so the leaders were timed again, taking turns. "
-        f"That confirmed time {'decides the winner, and ' * by_time}is the one to quote.",
+        f"That confirmed time {decides}is the one to quote.",
     )
 
 
 def _tiles(study: StudyResult) -> Iterator[tuple[str, str]]:
-    if not (best := study.best):
+    best = study.best
+    if not best:
         yield "No winner", "no configuration is valid"
         return
-    basis = "replayed, " * study.replayed + ("confirmed" if best.confirmed else "unconfirmed")
+    basis = "confirmed" if best.confirmed else "unconfirmed"
+    if study.replayed:
+        basis = f"replayed, {basis}"
     if best.energy_j:
         yield show_energy(best.energy_j), f"the winner's energy ({basis})"
     yield show_time(best.time_ms), f"the winner's time ({basis})"
     others = {"vs_default": "the default", "vs_baseline": study.attributes["baseline"]}
     for key, other in others.items():
-        if gain := study.rates[key]:
+        gain = study.rates[key]
+        if gain:
             yield f"{gain:.2f}×", f"the speed of {other}"
     if best.confirmed:
         yield str(len(best.ties)), "tied with the winner"
 
 
 def _warnings(study: Columns) -> Iterator[str]:
-    result, about = study.result, study.result.attributes
+    result = study.result
+    about = result.attributes
     if result.replayed:
         yield f"Every time here is replayed from {about['replayed_from']}, not measured by this study."
     if result.best and not result.best.confirmed:
@@ -92,5 +107,6 @@ def _warnings(study: Columns) -> Iterator[str]:
         yield "The study is running, interrupted or newly merged; `tuner optimize` finishes it."
     if not about["has_reference"]:
         yield "There is no reference: outputs were checked against the default configuration's only."
-    if outside := len(result.measurements) - len(study.measurements):
+    outside = len(result.measurements) - len(study.measurements)
+    if outside:
         yield f"Trials outside the latest space cannot win, and are left out below: {outside:,}."
