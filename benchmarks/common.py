@@ -11,12 +11,12 @@ from typing import Any
 
 from benchmarks.ring import Ring, in_turn
 from tuner.backends.registry import load_kernel
-from tuner.build.pool import available_cores
 from tuner.measure.machine import Machine
 from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.workloads import resolve_workloads
 from tuner.records.values import Configuration, Value
 from tuner.run.options import Options
+from tuner.system.cores import available_cores
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import timed
-from tuner.build.pool import available_cores
 from tuner.study.stored import StoredStudy, Trial, select_studies
+from tuner.system.cores import available_cores
 
 CONF = Path(__file__).with_name("grid_space.conf")
 

@@ -25,10 +25,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import save
-from tuner.problem.space import Space
+from tuner.problem.space import Space, space_of
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
-from tuner.replay.device import space_of
 from tuner.replay.formats import read_table
 from tuner.run.options import Options
 from tuner.search.choose import make_search
@@ -40,7 +39,8 @@ PLOT = Path(__file__).parents[1] / "docs/convergence.svg"
 @cache
 def load(path: Path) -> tuple[Space, dict[Configuration, Measurement], float]:
     rows = read_table(path)
-    return space_of(rows, path), {row.params: row for row in rows}, min(row.cost for row in rows)
+    measured = {row.params: row for row in rows}
+    return space_of(list(measured), str(path)), measured, min(row.cost for row in rows)
 
 
 def curve(

@@ -19,11 +19,17 @@ settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--require-servers", action="store_true", help="fail without Ray or PostgreSQL")
+    parser.addoption("--require-all", action="store_true", help="fail without Ray, PostgreSQL or PyTorch")
+
+
+def pytest_configure(config):
+    wants_gpu = config.getoption("markexpr") == "gpu" and not driver_is_absent()
+    if (wants_gpu or config.getoption("require_all")) and not find_spec("torch"):
+        raise pytest.UsageError("these tests need PyTorch; CONTRIBUTING.md says how to get it")
 
 
 def pytest_runtest_setup(item):
-    lacking = pytest.fail if item.config.getoption("require_servers") else pytest.skip
+    lacking = pytest.fail if item.config.getoption("require_all") else pytest.skip
     if item.get_closest_marker("ray") and not find_spec("ray"):
         lacking("needs Ray: uv run --extra ray pytest")
     if item.get_closest_marker("postgres") and not (find_spec("psycopg") and programs()):

@@ -17,7 +17,7 @@ from benchmarks.common import save
 from benchmarks.faults.figures import misjudged, show, tally
 from benchmarks.faults.operations import DTYPES, OPERATIONS, Case
 from benchmarks.faults.verdicts import TUNER, Verdict, judge, log_only_errors
-from tuner.build.pool import available_cores
+from tuner.system.cores import available_cores
 
 
 def measure(groups: Sequence[Sequence[Case]], language: str) -> dict[str, Any]:

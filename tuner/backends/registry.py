@@ -18,15 +18,18 @@ LANGUAGES = {
     "cutile": "tuner.backends.cutile.backend:CuTile",
     "host": "tuner.backends.host.backend:Host",
 }
-_WHOLE_PROGRAM = {"command": "tuner.backends.command.backend:WholeProgram"}
-"""A spec chooses it with the key `command`, and not by name."""
+_UNNAMED = {
+    "command": "tuner.backends.command.backend:WholeProgram",
+    "triton call": "tuner.backends.triton.captured:CapturedCalls",
+}
+"""No spec names these: the key `command` chooses the first, and the drop-in the second."""
 
 
 class _Backends(Mapping[str, Backend]):
     """A language is imported when it is first used."""
 
     def __getitem__(self, name: str) -> Backend:
-        module, _, backend = (LANGUAGES | _WHOLE_PROGRAM)[name].partition(":")
+        module, _, backend = (LANGUAGES | _UNNAMED)[name].partition(":")
         return getattr(import_module(module), backend)()
 
     def __iter__(self) -> Iterator[str]:

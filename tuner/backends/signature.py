@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tuner.records.candidate import Candidate
-from tuner.records.steps import Launch, Null, Passed, Scalar, Struct, TensorMap, Texture
+from tuner.records.steps import Launch, Null, Passed, Scalar, StridedMap, Struct, TensorMap, Texture
 from tuner.system.errors import InputError
 
 _LANE_OF = {"complex64": "float32", "complex128": "float64"}
@@ -69,6 +69,8 @@ def _described(argument: Passed) -> tuple[str, int, str]:
             return f"a texture of '{argument.array}'", 8, "i"
         case Null():
             return f"'{argument.name}', a null pointer", 8, "p"
+        case StridedMap():
+            return f"a tensor map of '{argument.start.array}'", 128, "i"
     return f"'{argument}', an array", 8, "p"
 
 

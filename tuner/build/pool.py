@@ -1,30 +1,25 @@
 """Compiles on every core, through the cache, in workers that are replaced when a compiler takes one down."""
 
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import Protocol, Self
 
 from tuner.backends.registry import BACKENDS
-from tuner.build.cache import Cache
 from tuner.build.joining import submit_each
 from tuner.records.build import Build, Program, Toolchain, machines_fault
 from tuner.records.build_codec import build_key
 from tuner.system.background import finished
+from tuner.system.cores import available_cores
 from tuner.system.process import Worker, WorkerDied, WorkerTimedOut
 
 COMPILE_LIMIT_S = 300
 COMPILER = "tuner.build.worker:Compiler"
 _PAUSE_S = 0.5
 """Before a second try of a build that the machine failed."""
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def compile_in(worker: Worker, program: Program, toolchain: Toolchain, arch: str) -> Build:
@@ -51,17 +46,32 @@ class _Order:
     waiting: int = 0
 
 
+class BuildStore(Protocol):
+    """Where a pool keeps its builds, by their keys."""
+
+    def get(self, key: str) -> Build | None: ...
+
+    def put(self, key: str, build: Build) -> None: ...
+
+
 class BuildPool:
-    """`arch` is such as `sm_90`, or the CPU's name. `guard` raises if a build must not be kept."""
+    """Builds programs side by side, each of them once.
+
+    `arch` is such as `sm_90`, or the CPU's name. `guard` raises if a build must not be kept.
+    """
 
     def __init__(
-        self, toolchain: Toolchain, arch: str, cache: Cache, jobs: int | None, guard: Callable[[], None]
+        self, toolchain: Toolchain, arch: str, cache: BuildStore, jobs: int | None, guard: Callable[[], None]
     ) -> None:
-        self.toolchain, self.jobs = toolchain, jobs or available_cores()
-        self._arch, self._cache, self._guard = arch, cache, guard
+        self.toolchain = toolchain
+        self.jobs = jobs or available_cores()
+        self._arch = arch
+        self._cache = cache
+        self._guard = guard
         self._threads = ThreadPoolExecutor(self.jobs, thread_name_prefix="build")
         self._running: dict[str, _Order] = {}
-        self._workers: dict[int, Worker] = {}
+        self._workers: set[Worker] = set()
+        self._idle: list[Worker] = []
         self._lock = threading.RLock()
         self._closed = threading.Event()
 
@@ -73,10 +83,12 @@ class BuildPool:
         key = build_key(program, self.toolchain, arch)
         with self._lock:
             if key not in self._running:
-                if (build := self._cache.get(key)) and not (retry and build.error):
+                build = self._cache.get(key)
+                if build and not (retry and build.error):
                     return finished(build)
                 self._running[key] = _Order(self._threads.submit(self._build, key, program, arch))
-            order, own = self._running[key], Future[Build]()
+            order = self._running[key]
+            own = Future[Build]()
             order.waiting += 1
         own.add_done_callback(partial(self._withdraw, key, order))
         order.future.add_done_callback(partial(_pass_on, own))
@@ -103,16 +115,24 @@ class BuildPool:
                 del self._running[key]
 
     def _compile(self, program: Program, arch: str) -> Build:
-        thread = threading.get_ident()
-        worker = self._workers.get(thread) or Worker(COMPILER, computes=False)
         with self._lock:
-            self._workers[thread] = worker
+            # The one that was used last, since a compiler's first build in a process is its slowest.
+            worker = self._idle.pop() if self._idle else None
+        worker = worker or self._start_worker()
+        with self._lock:
+            self._workers.add(worker)
             if self._closed.is_set():
                 worker.close()
-        if not (build := compile_in(worker, program, self.toolchain, arch)).repeatable:
-            with self._lock:
-                del self._workers[thread]
+        build = compile_in(worker, program, self.toolchain, arch)
+        with self._lock:
+            if build.repeatable:
+                self._idle.append(worker)
+            else:
+                self._workers.remove(worker)
         return build
+
+    def _start_worker(self) -> Worker:
+        return Worker(COMPILER, computes=False)
 
     def __enter__(self) -> Self:
         return self
@@ -121,7 +141,7 @@ class BuildPool:
         self._threads.shutdown(wait=False, cancel_futures=True)
         with self._lock:
             self._closed.set()
-            workers = list(self._workers.values())
+            workers = list(self._workers)
         with ThreadPoolExecutor(self.jobs) as closers:
             list(closers.map(Worker.close, workers))
         self._threads.shutdown()

@@ -13,6 +13,8 @@ _MAX_LOG = 8000
 
 
 class Compiler:
+    """The object that a build pool calls in each of its worker processes."""
+
     def __init__(self, scratch: Path, deadline: Deadline | None = None) -> None:
         self._scratch = scratch
         if hasattr(os, "nice"):

@@ -9,7 +9,8 @@ from tuner.checking.tolerance import ROUNDINGS, components
 from tuner.records.buffers import Errors, Expected
 from tuner.records.dtypes import is_exact
 
-NORM, BIAS = 3.0, 1.1
+NORM = 3.0
+BIAS = 1.1
 """In roundings. Each has an allowance for small outputs, where chance does not average out."""
 _CHUNK = 1 << 13
 """With more values, glibc gives the memory back after each chunk, and a comparison takes far longer."""
@@ -93,15 +94,20 @@ def _fault_of_the_whole(errors: Errors, expected: Expected) -> str | None:
 
 
 def describe(
-    name: str, found: np.ndarray, expected: Expected, errors: Errors, poison: int
+    name: str,
+    found: np.ndarray,
+    expected: Expected,
+    errors: Errors,
+    poison: int,
+    other: str = "the reference",
 ) -> tuple[str, str]:
     """A line on how it is wrong, and a few on where. `poison` is the byte that it was filled with."""
     sizes = f"Its largest error is {errors.largest:.3g}, and its error's norm {errors.norm:.3g}."
     if not errors.wrong:
-        reason = f"{name} differs from the reference: {_fault_of_the_whole(errors, expected)}"
+        reason = f"{name} differs from {other}: {_fault_of_the_whole(errors, expected)}"
         return reason, f"No single element is far off. {sizes} If that is intended, set a `tolerance`."
-    flat, chunks = components(found), _chunks(components(found), expected)
-    wrong = np.concatenate([_wrong(*chunk) for chunk in chunks])
+    flat = components(found)
+    wrong = np.concatenate([_wrong(*chunk) for chunk in _chunks(flat, expected)])
     first = int(wrong.argmax())
     index = ", ".join(map(str, np.unravel_index(first * found.size // len(flat), found.shape)))
     share = f"{int(errors.wrong):,} of {len(flat):,} values"
@@ -109,11 +115,10 @@ def describe(
     if (flat[first : first + 1].view(np.uint8) == poison).all():
         return f"{name} is not written: {share} are wrong, first {name}[{index}]", places
     if errors.finite == len(flat):
-        places = "\n".join(
-            filter(None, [places, sizes, _ROUGH * (errors.norm < 1e-3 and expected.judges_whole)])
-        )
+        is_little = errors.norm < 1e-3 and expected.judges_whole
+        places = "\n".join(filter(None, [places, sizes, _ROUGH if is_little else ""]))
     got, wanted = flat[first].item(), expected.values[first].item()
-    cause = "holds NaN" if math.isnan(got) else "differs from the reference"
+    cause = "holds NaN" if math.isnan(got) else f"differs from {other}"
     row, column = divmod(first, len(expected.columns))
     allowed = max(expected.atol + expected.rtol * abs(wanted), expected.rows[row] * expected.columns[column])
     within = f" ± {allowed:.2g}" if 0 < allowed < math.inf else ""
@@ -137,4 +142,6 @@ def _indices(hit: np.ndarray, size: int) -> str:
     runs = [f"{a} to {b}" if a < b else str(a) for a, b in zip(starts[:_LISTED], ends[:_LISTED], strict=True)]
     edges = [edge for edge, touches in (("first", hit[0] == 0), ("last", hit[-1] == size - 1)) if touches]
     at_edge = f", the {' and the '.join(edges)}" if len(edges) == len(starts) else ""
-    return f"{', '.join(runs)}{', …' * (len(starts) > _LISTED)} ({len(hit):,} of {size:,}{at_edge})"
+    if len(starts) > _LISTED:
+        runs.append("…")
+    return f"{', '.join(runs)} ({len(hit):,} of {size:,}{at_edge})"

@@ -27,6 +27,8 @@ class Observed:
     """Stands for all of that, so that a result which has passed need not be sent again."""
     about: str = ""
     """Which data it is, for a failure's message."""
+    unsteady: Mapping[str, str] = field(default_factory=dict)
+    """How an array differs from what an earlier launch of the same configuration left."""
 
 
 class Oracle(Protocol):

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from tuner.build.pool import available_cores
+from tuner.system.cores import available_cores
 from tuner.system.errors import InputError, MachineError
 
 

@@ -14,7 +14,7 @@ from tuner.backends.host.runtime import this_cpu
 from tuner.backends.registry import BACKENDS
 from tuner.build.pool import COMPILER, compile_in
 from tuner.cluster.bundle import Bundle, moved, under
-from tuner.measure.machine import reserved
+from tuner.measure.gpu_lock import reserved
 from tuner.measure.measurer import ask_driver
 from tuner.measure.worker import Baseline
 from tuner.records.build import Build, Program, Toolchain

@@ -9,6 +9,7 @@ from tuner.checking.oracle import Observed
 from tuner.measure.inspector import Found
 from tuner.measure.measurer import Measurer
 from tuner.records.buffers import Dataset
+from tuner.records.candidate import Candidate
 from tuner.records.values import Configuration
 
 
@@ -16,6 +17,9 @@ class Runner(Protocol):
     """What runs configurations for the arguments and the oracles: the device, on one of its measurers."""
 
     measurer: Measurer
+
+    def candidate(self, configuration: Configuration) -> Candidate:
+        """Builds it. Raises Failure."""
 
     def call(self, method: str, configuration: Configuration) -> Any:
         """Builds the configuration, and gives it to that method of the worker. Raises Failure."""

@@ -1,6 +1,6 @@
 """The checks inside a measuring worker: launches on each dataset, and looks at what they left."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -26,6 +26,8 @@ class Found:
     arrays: dict[str, np.ndarray]
     key: bytes
     """Stands for both."""
+    unsteady: Mapping[str, str] = field(default_factory=dict)
+    """How an array differs from what an earlier launch left, where that is all that it was compared with."""
 
 
 @dataclass

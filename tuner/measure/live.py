@@ -123,7 +123,7 @@ class LiveDevice:
     def consumption(self, configuration: Configuration, best_ms: float) -> Consumption:
         self.arguments.load(self, configuration)
         try:
-            number = self._call("hold", self._candidate(configuration), best_ms, SEARCH_WINDOW_S)
+            number = self._call("hold", self.candidate(configuration), best_ms, SEARCH_WINDOW_S)
             return self._sample(configuration, number, best_ms)
         finally:
             self._release()
@@ -135,7 +135,7 @@ class LiveDevice:
         return self.problem.launch_sizes(configuration, self.build(configuration).result())
 
     def vet(self, configuration: Configuration, best_ms: float) -> None:
-        candidate = self._candidate(configuration)
+        candidate = self.candidate(configuration)
         if candidate.key in self._vetted:
             return
         self._checked("vet", configuration, candidate, best_ms)
@@ -159,7 +159,7 @@ class LiveDevice:
         return measurement
 
     def call(self, method: str, configuration: Configuration) -> Any:
-        return self._call(method, self._candidate(configuration, retry=True), math.inf)
+        return self._call(method, self.candidate(configuration, retry=True), math.inf)
 
     @contextmanager
     def rounds(self, best_ms: float) -> Iterator[_LiveRounds]:
@@ -185,7 +185,7 @@ class LiveDevice:
 
     def _hold(self, contestant: Contestant, best_ms: float) -> int:
         window_s = None if self._options.objective == "time" else FINAL_WINDOW_S
-        entrant = self._baseline if contestant is None else self._candidate(contestant)
+        entrant = self._baseline if contestant is None else self.candidate(contestant)
         assert entrant
         self.arguments.load(self, contestant)
         return self._call("hold", entrant, best_ms, window_s)
@@ -199,7 +199,7 @@ class LiveDevice:
             return ()
         return self.measurer.call("release", timeout_s=FIRST_TIMEOUT_S)
 
-    def _candidate(self, configuration: Configuration, *, retry: bool = False) -> Candidate:
+    def candidate(self, configuration: Configuration, *, retry: bool = False) -> Candidate:
         build = self.build(configuration, retry=retry).result()
         if build.error:
             raise Failure("compile_error", build.error, log=build.log)
@@ -217,7 +217,7 @@ class LiveDevice:
 
         def check(other: Configuration) -> None:
             with self.arguments.checking(self, other, thorough=False):
-                self._call("check", self._candidate(other), best_ms)
+                self._call("check", self.candidate(other), best_ms)
 
         self.arguments.load(self)  # This may run the default, after which the worker is not fresh.
         report = self._supervisor.run(self.measurer, configuration, attempt, check)

@@ -1,9 +1,7 @@
 """This machine's build pool and measurers, which all workloads of a run share."""
 
-import tempfile
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 from typing import Self
 
 from tuner.backends.gpu.driver import driver_is_absent
@@ -14,13 +12,13 @@ from tuner.build.choice import choose_compiler, first_toolchain
 from tuner.build.pool import BuildPool
 from tuner.measure import measurer
 from tuner.measure.device_pool import DevicePool, pools_by_model
+from tuner.measure.gpu_lock import reserved
 from tuner.measure.measurer import Processor, ask_driver
 from tuner.measure.options import DeviceChoice, MeasureOptions
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
 from tuner.system.background import in_background
 from tuner.system.errors import InputError
-from tuner.system.locks import exclusive
 from tuner.system.process import Worker
 
 GPU_COUNTER = "tuner.backends.gpu.driver:GpuCounter"
@@ -72,10 +70,6 @@ class Machine(DevicePool):
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
-
-
-def reserved(gpu: Hardware, name: str) -> AbstractContextManager[None]:
-    return exclusive(Path(tempfile.gettempdir()) / f"tuner-{gpu.uuid}.lock", name)
 
 
 def describe_gpu(index: int) -> Hardware:

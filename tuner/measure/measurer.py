@@ -58,10 +58,15 @@ def ask_driver(worker: Process, method: str, *arguments: Any) -> Any:
 
 
 class Measurer:
-    """One thread at a time may use it, and any may close it. `helpers` is what its runtime needs built."""
+    """Runs kernels in a worker process, which it replaces after a crash or a deadline.
+
+    One thread at a time may use it, and any may close it. `helpers` is what its runtime needs built.
+    """
 
     def __init__(self, processor: Processor, backend: Backend, helpers: Future[Build] | None) -> None:
-        self._processor, self._backend, self._helpers = processor, backend, helpers
+        self._processor = processor
+        self._backend = backend
+        self._helpers = helpers
         self._worker: Process | None = processor.worker
         self._prepared = self._closed = False
         self._loaded: object = None
@@ -70,29 +75,35 @@ class Measurer:
         self.has_tried_baseline = self.has_finalists_data = False
         self.thread = Background()
 
-    def hold(self, owner: object, datasets: list[Dataset]) -> None:
-        """Gives the worker these datasets, starting one if need be."""
-        processor, self._loaded = self._processor, None
+    def open(self) -> None:
+        """Has the worker take the device, starting one if need be."""
+        if self._prepared:
+            return
+        processor = self._processor
+        helpers = self._helpers.result() if self._helpers else None
+        if helpers and helpers.error:
+            raise MachineError(f"the toolchain cannot build for {processor.hardware.name}: {helpers.error}")
+        self._set_up("open", self._backend, processor.gpu, processor.hardware, helpers)
+        self._prepared = True
+
+    def hold(self, owner: object, datasets: list[Dataset]) -> Any:
+        """Gives the worker these datasets. Returns what it says of them."""
+        self._loaded = None
+        self.open()
+        answer = self._set_up("load", datasets)
+        self._loaded = owner
+        self.has_finalists_data = False
+        return answer
+
+    def _set_up(self, method: str, *arguments: Any) -> Any:
+        """No kernel runs here, so a worker that dies or hangs is the machine's fault."""
+        worker = f"the measuring worker of {self._processor.name}"
         try:
-            if not self._prepared:
-                helpers = self._helpers.result() if self._helpers else None
-                if helpers and helpers.error:
-                    raise MachineError(
-                        f"the toolchain cannot build for {processor.hardware.name}: {helpers.error}"
-                    )
-                place = processor.gpu, processor.hardware
-                self._ask("open", self._backend, *place, helpers, timeout_s=HOUSEKEEPING_S)
-                self._prepared = True
-            self._ask("load", datasets, timeout_s=HOUSEKEEPING_S)
+            return self._ask(method, *arguments, timeout_s=HOUSEKEEPING_S)
         except WorkerDied as death:
-            raise MachineError(
-                f"the measuring worker of {processor.name} ended with {death} as it started. {death.log}"
-            ) from death
+            raise MachineError(f"{worker} ended with {death} as it started. {death.log}") from death
         except WorkerTimedOut as error:
-            raise MachineError(
-                f"the measuring worker of {processor.name} does not start; check `nvidia-smi`"
-            ) from error
-        self._loaded, self.has_finalists_data = owner, False
+            raise MachineError(f"{worker} does not start; check `nvidia-smi`") from error
 
     def require_energy_counter(self) -> None:
         ask_driver(self._processor.worker, "require_energy_counter", self._processor.hardware)
@@ -102,7 +113,8 @@ class Measurer:
 
     def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
         """Runs a kernel in the worker. Raises Failure, after which `hold` is needed again."""
-        self._uses += method not in ("sample", "add", "release")
+        if method not in ("sample", "add", "release"):
+            self._uses += 1
         try:
             # Loading a host library runs its constructors, which are the kernel's own code.
             first_step_s = HOUSEKEEPING_S if self._processor.gpu is not None else timeout_s + 30
@@ -150,6 +162,8 @@ class Measurer:
         """The next `hold` starts another worker."""
         with self._lock:
             worker, self._worker = self._worker, None
-            self._loaded, self._prepared, self._uses = None, False, 0
+            self._loaded = None
+            self._prepared = False
+            self._uses = 0
             if worker:
                 worker.close()

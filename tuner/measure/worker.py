@@ -1,6 +1,7 @@
 """The measuring worker: checks and times one configuration after another, on the GPU or the host."""
 
 import inspect
+import os
 import statistics
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,6 +15,7 @@ import numpy as np
 from tuner.backends.base import Backend
 from tuner.backends.runtime import Launcher, Rotation, Timer
 from tuner.measure import energy, sanitizer, timing
+from tuner.measure.gpu_lock import HELD_BY_PARENT
 from tuner.measure.inspector import HOUSEKEEPING_S, Evidence, Found, Inspector
 from tuner.problem.functions import NamedFunction
 from tuner.records.buffers import Dataset
@@ -88,6 +90,7 @@ class MeasuringWorker:
         return describe_gpu(index)
 
     def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
+        os.environ[HELD_BY_PARENT] = hardware.uuid
         self._runtime = backend.open_runtime(gpu, hardware, helpers, self._scratch)
         self._gpu_number = gpu or 0
         self._hardware = hardware
@@ -102,7 +105,7 @@ class MeasuringWorker:
 
         return EnergyCounter(hardware)
 
-    def load(self, datasets: Sequence[Dataset]) -> None:
+    def load(self, datasets: Sequence[Dataset]) -> Any:
         """Those that every configuration is checked on, the timed one first."""
         self._inspector = Inspector(self._runtime, self._deadline, datasets)
 

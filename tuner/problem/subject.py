@@ -36,6 +36,8 @@ class Subject:
     """The spec and flags that `tuner run` needs to run one of its configurations again."""
     confirmed_under: dict[str, str] = field(default_factory=dict)
     """What only the final rounds depend on, by name. They are held again when it changes."""
+    checked_under: dict[str, str] = field(default_factory=dict)
+    """What the verdicts depend on beside the fingerprint, by name. All is measured again when it changes."""
     conf: str | None = None
     """The name of the file that gave the parameters' values, unless the spec did."""
     measured_first: Sequence[Configuration] = ()

@@ -63,6 +63,8 @@ class Errors(NamedTuple):
 
 @dataclass(frozen=True)
 class Buffer:
+    """An array argument, with what it holds before a launch and must hold after it."""
+
     name: str
     role: str
     dtype: np.dtype
@@ -72,9 +74,13 @@ class Buffer:
     expected: Expected | None = None
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def end(self) -> int:
         """Where the array ends in its allocation. It starts at GUARD_BYTES."""
-        return GUARD_BYTES + math.prod(self.shape) * self.dtype.itemsize
+        return GUARD_BYTES + self.size * self.dtype.itemsize
 
     @property
     def allocation(self) -> int:
@@ -111,6 +117,22 @@ class Buffer:
     def needs_restoring(self) -> bool:
         """Whether a launch depends on what the last one left here."""
         return self.is_written and self.initial is not None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedBuffer(Buffer):
+    """A stretch of device memory that another process has filled. Its role is `input` or `inout`."""
+
+    handle: bytes
+    """The IPC handle of the allocation that it lies in."""
+    offset: int
+    is_read: bool = True
+    starts_poisoned: bool = False
+    """Whether the worker is to overwrite it first, unless it holds one value throughout."""
+
+    @property
+    def needs_restoring(self) -> bool:
+        return self.is_written and self.is_read
 
 
 @dataclass(frozen=True, eq=False)

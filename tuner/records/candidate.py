@@ -7,6 +7,7 @@ from tuner.records.build import Build
 from tuner.records.command import Run, command_key
 from tuner.records.keys import binary_key
 from tuner.records.steps import Step
+from tuner.system.digest import digest
 
 
 @dataclass(frozen=True)
@@ -17,11 +18,14 @@ class Candidate:
     steps: tuple[Step, ...]
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Of the arrays whose shapes use parameters."""
+    preparation: str = ""
+    """Tells apart equal launches that the caller's own code prepares in different ways."""
 
     @cached_property
     def key(self) -> str:
         """A measurement's `binary`. Candidates with the same one take the same time."""
-        return binary_key(self.build, self.steps, self.shapes)
+        key = binary_key(self.build, self.steps, self.shapes)
+        return digest(key, self.preparation) if self.preparation else key
 
 
 @dataclass(frozen=True, kw_only=True)

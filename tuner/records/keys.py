@@ -7,7 +7,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tuner.records.build import Build
 from tuner.records.measurement import Measurement
-from tuner.records.steps import Null, Passed, Scalar, Step, Struct, TensorMap, Texture, Zero
+from tuner.records.steps import (
+    Allocation,
+    Null,
+    Offset,
+    Passed,
+    Scalar,
+    Step,
+    StridedMap,
+    Struct,
+    TensorMap,
+    Texture,
+    Zero,
+)
 from tuner.records.values import Configuration
 from tuner.system.digest import digest
 
@@ -55,6 +67,13 @@ def _argument(argument: Passed) -> str:
     if isinstance(argument, Texture):
         modes = argument.memory, argument.filter, argument.address, argument.normalized, argument.as_integers
         return f"Texture{_tuple((argument.array, argument.lanes, *modes, *['layered'] * argument.layered))}"
+    if isinstance(argument, Offset):
+        return f"Offset({argument.array}, {argument.nbytes})"
+    if isinstance(argument, Allocation):
+        return f"Allocation({argument.nbytes})"
+    if isinstance(argument, StridedMap):
+        sizes = map(_tuple, (argument.shape, argument.strides, argument.box))
+        return f"StridedMap{_tuple((_argument(argument.start), *sizes, argument.swizzle_bytes))}"
     return "Null" if isinstance(argument, Null) else f"'{argument}'"
 
 

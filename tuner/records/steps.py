@@ -1,6 +1,7 @@
 """A configuration's launches, with every expression worked out. Workers get these, and no spec."""
 
 from dataclasses import dataclass
+from typing import Any
 
 Triple = tuple[int, int, int]
 
@@ -74,7 +75,36 @@ class Struct:
         return any(nbytes == -(-self.size // step) * step for step in steps)
 
 
-Passed = Field | Struct | TensorMap
+@dataclass(frozen=True)
+class Offset:
+    """An address within an array, as a view's is within its storage."""
+
+    array: str
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class StridedMap:
+    """A tensor map of a view, in the driver's own terms. Sizes and strides count elements."""
+
+    start: Offset
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    item_bytes: int
+    box: tuple[int, ...]
+    element_type: int
+    swizzle_bytes: int
+    fills_with_nan: bool
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The address of so many bytes, which are the launch's own."""
+
+    nbytes: int
+
+
+Passed = Field | Struct | TensorMap | Offset | StridedMap | Allocation
 
 
 @dataclass(frozen=True)
@@ -105,6 +135,11 @@ class Launch:
     cooperative: bool = False
     symbols: tuple[Symbol, ...] = ()
     """The same in every launch of a configuration."""
+
+    def sizes(self) -> dict[str, Any]:
+        """For showing."""
+        blocks = {"grid": list(self.grid), "block": list(self.block)}
+        return blocks | {"shared_bytes": self.shared_bytes, "cluster": list(self.cluster)}
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
 
+UNCOMPARED = "could not compare the configurations on "
+PASSED_OVER = "passed over "
+STRAY_WRITES = "every configuration writes "
+"""How a verdict's warnings start. They are stored with the winner."""
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER
-from tuner.problem.space import MAX_VALUES, Axis, Space
+from tuner.problem.space import Space, space_of
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.subject import TABLE_KERNEL, Subject
@@ -18,7 +18,7 @@ from tuner.records.codecs import hardware_from_json
 from tuner.records.hardware import Hardware, typical_hardware
 from tuner.records.measurement import Measurement
 from tuner.records.objectives import in_fingerprint
-from tuner.records.values import Configuration, Workload, in_order, names_in, show_all
+from tuner.records.values import Configuration, Workload, names_in, show_all
 from tuner.records.verdict import Verdict
 from tuner.replay.energy import ranked_by
 from tuner.replay.formats import read_table
@@ -95,23 +95,13 @@ def replay_table(path: Path, objective: str = "time") -> ReplayDevice:
     subject = Subject(
         TABLE_KERNEL,
         {},
-        space_of(rows, path),
+        space_of([row.params for row in rows], str(path)),
         _UNKNOWN,
         "",
         _fingerprint(rows, objective),
         replayed_from=path.name,
     )
     return ReplayDevice(subject, rows)
-
-
-def space_of(rows: Sequence[Measurement], path: Path) -> Space:
-    axes = []
-    for name in names_in(row.params for row in rows):
-        values = in_order(row.params.get(name) for row in rows)
-        if len(values) > MAX_VALUES:
-            raise InputError(f"{path}: {name} has more than the limit of {MAX_VALUES:,} values")
-        axes.append(Axis(name, (name,), tuple((value,) for value in values)))
-    return Space(axes, only=[row.params for row in rows])
 
 
 def replay_kernel(path: Path, kernel: Kernel, workload: Workload, objective: str = "time") -> ReplayDevice:

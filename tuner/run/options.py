@@ -27,6 +27,8 @@ class Options(SearchOptions, MeasureOptions):
     retry_failed: bool = False
     replay: Path | None = None
     executor: str = "local"
+    measures_anew: bool = False
+    """Whether a study's earlier trials are superseded, in place of being resumed."""
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:

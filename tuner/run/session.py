@@ -25,7 +25,7 @@ from tuner.search.choose import budget_of
 from tuner.study.database import Database
 from tuner.study.identity import StudyIndex, study_name
 from tuner.study.record import Record
-from tuner.study.stored import current_studies
+from tuner.study.stored import StoredStudy, current_studies
 from tuner.study.writer import Writer
 from tuner.system.errors import InputError, MachineError
 
@@ -125,10 +125,12 @@ def open_jobs(
     devices: Sequence[Device],
     weights: Sequence[float],
     options: Options,
+    prefix: str = "",
 ) -> list[Job]:
+    """With a `prefix` that all of their names have, other studies are read only if a search asks for them."""
     models = len({device.subject.hardware.name for device in devices})
     names = [study_name(d.subject, options.study, len(devices) > models, models > 1) for d in devices]
-    known = database.study_attributes()
+    known = database.study_attributes(prefix)
     names = [str(known.get(name, {}).get("lineage", name)) for name in names]
     # Listing large spaces takes seconds, in which the first data can be made.
     for position, (device, name) in enumerate(zip(devices[: PREPARED_AHEAD + 1], names, strict=False)):
@@ -136,16 +138,22 @@ def open_jobs(
             device.prepare()
     for device in devices:
         budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
-    stack.enter_context(database.lock_studies(lineages := set(names)))
+    lineages = set(names)
+    stack.enter_context(database.lock_studies(lineages))
     writer = stack.enter_context(Writer(database))
-    studies = current_studies(database)
+    studies = current_studies(database, prefix)
     jobs: list[Job] = []
     index = StudyIndex(studies)
-    steering = Steering(jobs, [study for study in studies if study.attributes["lineage"] not in lineages])
+
+    def other_studies() -> list[StoredStudy]:
+        everything = current_studies(database) if prefix else studies
+        return [study for study in everything if study.attributes["lineage"] not in lineages]
+
+    steering = Steering(jobs, other_studies)
     for device, name, weight in zip(devices, names, weights, strict=True):
         subject = device.subject
         stored = index.find(subject, name, bool(options.study))
-        record = Record(database, writer, subject, name, stored, weight)
+        record = Record(database, writer, subject, name, stored, weight, options.measures_anew)
         jobs.append(Job(device, record, options, partial(steering.of, device)))
         size = subject.space.size
         log.info(

@@ -1,7 +1,7 @@
 """What a search starts from: related studies, the run's other workloads, and the shipped recordings."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
@@ -26,10 +26,15 @@ Source = tuple[str, list[Measurement]]
 
 
 class Steering:
-    """The run's other workloads count like stored studies, but are taken from memory."""
+    """Finds the measurements that steer a job's search.
 
-    def __init__(self, jobs: Sequence[Job], others: Sequence[StoredStudy]) -> None:
-        self._jobs, self._others, self._read = jobs, others, cache(read_table)
+    The run's other workloads count like stored studies, but are taken from memory.
+    """
+
+    def __init__(self, jobs: Sequence[Job], others: Callable[[], Sequence[StoredStudy]]) -> None:
+        self._jobs = jobs
+        self._others = others
+        self._read = cache(read_table)
 
     def of(self, device: Device) -> list[list[Measurement]]:
         sources = list(islice(self._studies(device), MAX_RELATED))
@@ -46,7 +51,7 @@ class Steering:
     @cached_property
     def _related(self) -> RelatedStudies:
         own = [StoredStudy(r.database, r.name, r.attributes) for r in (job.record for job in self._jobs)]
-        return RelatedStudies(self._jobs[0].subject.kernel, [*self._others, *own])
+        return RelatedStudies(self._jobs[0].subject.kernel, [*self._others(), *own])
 
     def _studies(self, device: Device) -> Iterator[Source]:
         def usable(study: StoredStudy) -> bool:

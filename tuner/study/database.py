@@ -19,7 +19,9 @@ SCHEMA_REVISION = "v3.2.0.a"
 _T = TypeVar("_T")
 
 
-class Backend(Protocol):
+class Storage(Protocol):
+    """SQLite or PostgreSQL: where the tables lie, and how they are locked."""
+
     label: str
     """For messages. It never holds a password."""
     place: str
@@ -40,7 +42,7 @@ class Backend(Protocol):
     def transact(self, work: Callable[[Connection], _T], in_doubt: Callable[[Connection], _T]) -> _T: ...
 
 
-def _backend(storage: str) -> Backend:
+def _backend(storage: str) -> Storage:
     if re.match(r"postgres(ql)?(\+\w+)?://", storage, re.IGNORECASE):
         return PostgreSQL(storage)
     # Never quoted, and never made a file's name: it may hold a password.
@@ -50,9 +52,12 @@ def _backend(storage: str) -> Backend:
 
 
 class Database:
+    """The studies at one `--storage`. It need not exist yet."""
+
     def __init__(self, storage: str) -> None:
         backend = self._backend = _backend(storage)
-        self.label, self.place = backend.label, backend.place
+        self.label = backend.label
+        self.place = backend.place
         self.keep_locks = backend.keep_locks
         self.optuna_storage = backend.optuna_storage
         self._is_writable = False
@@ -119,12 +124,19 @@ class Database:
     def has_study(self, name: str) -> bool:
         return bool(self._select("SELECT 1 FROM studies WHERE study_name = :name", name=name))
 
-    def study_attributes(self) -> dict[str, dict[str, Any]]:
-        """The user attributes of every study, oldest study first."""
+    def study_attributes(self, prefix: str = "") -> dict[str, dict[str, Any]]:
+        """The user attributes of every study whose name or lineage starts so, oldest study first."""
         query = """SELECT study_name, key, value_json FROM studies
-                   LEFT JOIN study_user_attributes USING (study_id) ORDER BY study_id"""
+                   LEFT JOIN study_user_attributes USING (study_id)
+                   WHERE substr(study_name, 1, :length) = :prefix OR EXISTS (
+                       SELECT 1 FROM study_user_attributes AS own
+                       WHERE own.study_id = studies.study_id AND own.key = 'lineage'
+                       AND substr(own.value_json, 1, :json_length) = :json)
+                   ORDER BY study_id"""
+        as_json = json.dumps(prefix).removesuffix('"')
+        values = {"prefix": prefix, "length": len(prefix), "json": as_json, "json_length": len(as_json)}
         studies: dict[str, dict[str, Any]] = {}
-        for name, key, value in self._select(query):
+        for name, key, value in self._select(query, **values):
             studies.setdefault(name, {}).update({key: self._decoded(value, name, key)} if key else {})
         return studies
 
@@ -153,7 +165,7 @@ class Database:
         query = "SELECT count(*) FROM studies JOIN trials USING (study_id) WHERE study_name = :study"
         return self._select(query, study=study)[0][0]
 
-    def _select(self, query: str, **values: str) -> Sequence[Any]:
+    def _select(self, query: str, **values: object) -> Sequence[Any]:
         return (
             self.transact(lambda connection: connection.execute(text(query), values).all())
             if self.exists

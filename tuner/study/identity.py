@@ -32,6 +32,11 @@ def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bo
     return re.sub(r"[^\w.]+", "-", " ".join(parts))
 
 
+def workload_prefix(subject: Subject) -> str:
+    """What the names of this kernel, workload and device start with, whatever their fingerprints."""
+    return study_name(subject, None, False, False).rpartition("-")[0]
+
+
 def _short(workload: Workload) -> str:
     """Such as `1024x4096x1024-bfloat16-true`. Different workloads of a kernel never share it."""
     joints = ["-" if isinstance(value, str | bool) else "x" for value in workload.values()]

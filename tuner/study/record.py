@@ -33,8 +33,10 @@ class Record:
         name: str,
         stored: StoredStudy | None,
         weight: float,
+        measures_anew: bool = False,
     ) -> None:
-        self.database, self._writer = source, writer
+        self.database = source
+        self._writer = writer
         self._confirmed_under = subject.confirmed_under
         self._trials = {trial.measurement.params: trial for trial in stored.trials()} if stored else {}
         self._axes = merged_axes(stored.axes if stored else [], subject.space.axes)
@@ -44,6 +46,13 @@ class Record:
         self.name = stored.name if stored else name
 
         changes: list[Change] = []
+        if stored and (measures_anew or _is_checked_otherwise(stored, subject)):
+            numbers = [trial.number for trial in self._trials.values()]
+            changes.append(partial(rows.supersede, study=stored.name, numbers=numbers))
+            self._trials = {}
+            self.attributes["contest"] = ""
+        if subject.checked_under:
+            self.attributes["checked_under"] = subject.checked_under
         if stored and self._axes == stored.axes:
             self._next_number = source.count_trials(self.name)
         else:
@@ -96,6 +105,16 @@ class Record:
 
     def _insertion(self, trial: Trial) -> NewTrial:
         return NewTrial(self.name, self._choices, trial.row(self._axes))
+
+
+def _is_checked_otherwise(stored: StoredStudy, subject: Subject) -> bool:
+    """Says so if the functions that its verdicts came from have changed."""
+    # A study without `checked_under` knows them only as of its final rounds.
+    before = stored.attributes.get("checked_under", stored.attributes.get("confirmed_under", {}))
+    changed = [name for name, value in subject.checked_under.items() if before.get(name, value) != value]
+    if changed:
+        log.warning("measuring %s again, since %s changed", stored.name, " and ".join(changed))
+    return bool(changed)
 
 
 def merged_axes(old: Sequence[Axis], new: Sequence[Axis]) -> list[Axis]:

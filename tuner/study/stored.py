@@ -85,12 +85,15 @@ class StoredStudy:
         return Space(axes, constraints, stored["context"])
 
 
-def current_studies(database: Database) -> list[StoredStudy]:
+def current_studies(database: Database, prefix: str = "") -> list[StoredStudy]:
     """The tuner's studies, oldest first, without those that were copied to a successor.
 
-    Where a lineage's latest study has been deleted, the latest that is left takes its place.
+    Where a lineage's latest study has been deleted, the latest that is left takes its place. With a `prefix`,
+    only the lineages that start so are read.
     """
-    ours = {name: about for name, about in database.study_attributes().items() if "tuner_format" in about}
+    ours = {
+        name: about for name, about in database.study_attributes(prefix).items() if "tuner_format" in about
+    }
     for name, attributes in ours.items():
         _check(database, name, attributes)
     whole = {name: attributes for name, attributes in ours.items() if "alias_of" not in attributes}

@@ -22,6 +22,10 @@ class MachineError(TunerError):
     exit_status = 3
 
 
+class OutOfGpuMemory(MachineError):
+    """The GPU has no room for what the tuner needs beside the kernel's own arrays."""
+
+
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, else all of them."""
     spellings = {name.casefold(): name for name in known}

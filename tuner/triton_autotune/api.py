@@ -54,8 +54,9 @@ def autotune(
     import triton
 
     from tuner.problem.space import MAX_VALUES
-    from tuner.triton_autotune.autotuner import CheckingAutotuner
-    from tuner.triton_autotune.candidates import Extras, changed
+    from tuner.triton_autotune.candidates import changed
+    from tuner.triton_autotune.extras import Extras
+    from tuner.triton_autotune.unknown_triton import plain_autotuner, stands_aside
 
     if callable(configs) or hasattr(configs, "arg_names") or isinstance(key, str) or key is None:
         raise InputError("tuner.autotune takes configs= or space=, and key= as a list of argument names")
@@ -70,19 +71,43 @@ def autotune(
     }
     rules: Any = [constraints] if isinstance(constraints, str) or callable(constraints) else list(constraints)
     extras = Extras(values, rules, trials, sampler, reference, check, rtol, atol)
+    tritons = {
+        "key": key,
+        "prune_configs_by": prune_configs_by,
+        "reset_to_zero": reset_to_zero,
+        "restore_value": restore_value,
+        "pre_hook": pre_hook,
+        "post_hook": post_hook,
+        "warmup": warmup,
+        "rep": rep,
+        "use_cuda_graph": use_cuda_graph,
+        "do_bench": do_bench,
+        "cache_results": cache_results,
+    }
 
     def decorate(kernel: Any) -> Any:
         if not hasattr(kernel, "arg_names"):
             raise InputError("@tuner.autotune goes above @triton.jit")
-        autotuner = CheckingAutotuner(
-            kernel, kernel.arg_names, listed, key, reset_to_zero, restore_value, pre_hook, post_hook,
-            prune_configs_by, warmup, rep, use_cuda_graph, do_bench, cache_results,
-        )  # fmt: skip
-        extras.validate(autotuner.base_fn.__name__, kernel.arg_names)
+        name = _name_of(kernel)
+        extras.validate(name, kernel.arg_names)
+        tuned = {parameter for config in listed for parameter in config.kwargs}
+        constrained = extras.constrained_arguments(name, kernel.arg_names, tuned)
+        first = listed
         if values and not listed:
-            autotuner.configs = [changed(triton.Config({}), {name: v[0] for name, v in values.items()})]
+            first = [changed(triton.Config({}), {parameter: v[0] for parameter, v in values.items()})]
+        if stands_aside():
+            return plain_autotuner(
+                kernel, first, extras, {n: v for n, v in tritons.items() if v or n == "key"}
+            )
+
+        from tuner.triton_autotune.autotuner import CheckingAutotuner, replace_run
+
+        replace_run(CheckingAutotuner)
+        autotuner = CheckingAutotuner(kernel, kernel.arg_names, first, **tritons)
         if len(listed) > 1 or values or reference or check:
             autotuner.extras = extras
+            autotuner.constrained = constrained
+            autotuner.unkeyed = tuple(argument for argument in constrained if argument not in key)
         return autotuner
 
     return decorate
@@ -98,9 +123,17 @@ def install(
         stored_only: Forbids tuning, and uses the winners that are stored; by default TUNER_STORED_ONLY.
         jobs: How many compilers run at once; by default TUNER_JOBS, else one a core.
     """
+    from tuner.triton_autotune.unknown_triton import stands_aside
+
     _need_triton()
     settings.publish(storage, stored_only, jobs)
-    take_over()
+    if not stands_aside():
+        take_over()
+
+
+def _name_of(kernel: Any) -> str:
+    """Through any heuristics."""
+    return getattr(kernel, "__name__", None) or _name_of(kernel.fn)
 
 
 def _need_triton() -> None:

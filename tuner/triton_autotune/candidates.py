@@ -2,70 +2,22 @@
 
 import copy
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tuner.problem.expressions import Expression
-from tuner.problem.space import MAX_VALUES, Axis, Space
-from tuner.records.hardware import VARIABLES
-from tuner.records.measurement import Measurement
+from tuner.problem.space import Axis, Space, space_of
 from tuner.records.values import Configuration, Value
-from tuner.replay.device import space_of
-from tuner.search.options import SAMPLERS
 from tuner.system.digest import digest
-from tuner.system.errors import InputError, did_you_mean
+from tuner.system.errors import InputError
+from tuner.triton_autotune.extras import LAUNCH_OPTIONS, Extras
 
-LAUNCH_OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
-"""Attributes of a `Config`. Its other parameters are in its `kwargs`."""
 MAX_PRUNED = 100_000
 
 Prune = Callable[[list[Any]], list[Any]]
-
-
-@dataclass(frozen=True)
-class Extras:
-    """The arguments of `tuner.autotune` that `triton.autotune` lacks."""
-
-    space: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    constraints: Sequence[str] = ()
-    trials: int | None = None
-    sampler: Any = "auto"
-    reference: Callable[..., Any] | None = None
-    check: Callable[..., Any] | None = None
-    rtol: float | None = None
-    atol: float | None = None
-
-    def validate(self, kernel: str, arguments: Collection[str]) -> None:
-        known = [*arguments, *LAUNCH_OPTIONS]
-        for name, values in self.space.items():
-            if name not in known:
-                raise InputError(
-                    f"{kernel}: space= has the unknown parameter '{name}'{did_you_mean(name, known)}"
-                )
-            if not 0 < len(values) <= MAX_VALUES:
-                raise InputError(f"{kernel}: {name} must have 1 to {MAX_VALUES:,} values")
-        if self.constraints and not self.space:
-            raise InputError(f"{kernel}: constraints= needs space=; prune_configs_by= narrows a list")
-        for text in self.constraints:
-            if not isinstance(text, str):
-                raise InputError(f"{kernel}: a constraint is text, such as 'BM * BN <= 16384', not {text!r}")
-            Expression(text, f"{kernel}: constraints", [*known, *VARIABLES])
-        if self.trials is not None and not (isinstance(self.trials, int) and self.trials >= 1):
-            raise InputError(f"{kernel}: trials= is a whole number of at least 1, not {self.trials!r}")
-        if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
-            raise InputError(
-                f"{kernel}: unknown sampler '{self.sampler}'{did_you_mean(self.sampler, SAMPLERS)}"
-            )
-        for name in ("reference", "check"):
-            if not (getattr(self, name) is None or callable(getattr(self, name))):
-                raise InputError(f"{kernel}: {name}= takes a function")
-        for name in ("rtol", "atol"):
-            if not (isinstance(value := getattr(self, name) or 0, int | float) and value >= 0):
-                raise InputError(f"{kernel}: {name}= is a number of at least 0, not {value!r}")
 
 
 def as_value(thing: Any) -> Value:
@@ -97,6 +49,8 @@ def changed(config: Any, values: Mapping[str, Any]) -> Any:
 
 @dataclass(frozen=True)
 class Candidates:
+    """The configurations that one call may choose among."""
+
     space: Space
     first: Configuration
     """The one that runs where nothing can be tuned, and that gains are measured against."""
@@ -105,6 +59,11 @@ class Candidates:
     config: Callable[[Configuration], Any]
     """Triton's `Config` of a configuration."""
     digest: str
+
+    def allows(self, config: Any) -> bool:
+        """Whether a `Config` of a `space=` is legal for this call."""
+        values = config.all_kwargs()
+        return {name: as_value(values.get(name)) for name in self.space.columns} in self.space
 
 
 def from_list(kernel: str, configs: Iterable[Any]) -> Candidates:
@@ -115,7 +74,7 @@ def from_list(kernel: str, configs: Iterable[Any]) -> Candidates:
         while parameters in known and known[parameters] != config:
             parameters = Configuration(parameters, variant=int(parameters.get("variant", 1)) + 1)
         known.setdefault(parameters, config)
-    space = space_of([Measurement(parameters, "ok") for parameters in known], Path(kernel))
+    space = space_of(list(known), kernel)
     return Candidates(space, next(iter(known)), list(known), known.__getitem__, digest(list(known)))
 
 

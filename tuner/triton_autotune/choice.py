@@ -5,169 +5,300 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
 import torch
-import triton
-from triton.runtime.jit import JITFunction
+from torch.utils._python_dispatch import _disable_current_modes
 
+from tuner.backends.triton import internals
+from tuner.backends.triton.captured import CallBuild, compile_source
+from tuner.measure.shared import gpu
+from tuner.measure.shared.copies import private_copies
 from tuner.problem.subject import Subject
-from tuner.records.hardware import Hardware, typical_hardware
-from tuner.system.errors import TunerError
-from tuner.triton_autotune import gpu
-from tuner.triton_autotune.call import Call
-from tuner.triton_autotune.candidates import Candidates
-from tuner.triton_autotune.capture import capture, layers_of
-from tuner.triton_autotune.compilers import CachedBuild, compile_source
-from tuner.triton_autotune.layout import CannotIsolate
+from tuner.records.values import Configuration
+from tuner.system.errors import InputError, MachineError, OutOfGpuMemory, TunerError
+from tuner.triton_autotune.autotuner import Launched
+from tuner.triton_autotune.backups import zero
+from tuner.triton_autotune.call import Invocation
+from tuner.triton_autotune.identity import subject_of
+from tuner.triton_autotune.launch import CannotIsolate
+from tuner.triton_autotune.left_to_triton import run_with_triton
 from tuner.triton_autotune.outcomes import OUTCOMES, Outcome
+from tuner.triton_autotune.problem import CallProblem, why_it_does_not_fit
 from tuner.triton_autotune.settings import STORED_ONLY, Settings
-from tuner.triton_autotune.store import open_store
-from tuner.triton_autotune.workers import warm_workers
+from tuner.triton_autotune.workers import WORKERS, Processes
 
 log = logging.getLogger(__name__)
 
-_NO_GPU = typical_hardware("sm_90")
-"""What constraints see of a device where there is none, as under TRITON_INTERPRET."""
-_ONE_AT_A_TIME = threading.RLock()
+LITTLE_MEMORY = 4 << 30
+"""With less of the GPU's memory free, the measuring worker does not wait for the next kernel."""
+
+_one_at_a_time = threading.RLock()
 """Autograd calls kernels from a thread for each device."""
+_under_way: list[Invocation] = []
 
 
-def choose(call: Call, key: tuple[Any, ...]) -> Any:
-    """Returns Triton's `Config`, and caches it if it is for good. None leaves the call to Triton's tuner."""
-    with _ONE_AT_A_TIME:
-        if (config := call.autotuner.cache.get(key)) is not None:
-            return config
-        is_compiled = isinstance(layers_of(call.autotuner.fn)[-1], JITFunction)
-        if not (is_compiled and triton.runtime.driver.active.get_current_target().backend == "cuda"):
-            config = _left_to_triton(
-                call, call.candidates(_NO_GPU), "it is no plain @triton.jit kernel on an NVIDIA GPU"
-            )
-            return config and _settle(call, key, config)
-        return _choose(call, key, gpu.describe(gpu.current_index()))
-
-
-def _choose(call: Call, key: tuple[Any, ...], hardware: Hardware) -> Any:
-    settings, candidates, started = Settings.read(), call.candidates(hardware), time.monotonic()
-    first, settle = candidates.config(candidates.first), partial(_settle, call, key)
-    if call.keywords.get("warmup"):
-        return first
-    if candidates.space.size == 1 and not (call.extras.reference or call.extras.check):
-        return settle(first)
-    subject = call.subject(candidates, hardware)
-
-    def untuned(reason: str) -> Any:
-        fitting = (c for c in map(candidates.config, candidates.listed) if _fits(call, c, hardware))
-        return _untuned(call, next(fitting, first), reason)
-
-    def stored() -> Outcome | None:
-        found = open_store(settings.storage).find(subject, outdated_too=settings.stored_only)
-        return (
-            found
-            if found and found.winner and _fits(call, candidates.config(found.winner.params), hardware)
-            else None
-        )
-
-    if not (outcome := stored()):
-        if settings.stored_only:
-            return settle(untuned(f"no winner is stored, and {STORED_ONLY} forbids tuning"))
-        if gpu.is_capturing():
-            return untuned("nothing can be tuned while a CUDA graph is captured; call it once before")
-        if _is_empty(call, first):
-            return first
+def choose(call: Invocation) -> Any:
+    """Returns Triton's `Config`, and caches it if it is for good. Or it returns `Launched`."""
+    with _one_at_a_time:
+        cached = call.autotuner.cache.get(call.full_key)
+        if cached is not None:
+            return cached
+        _under_way.append(call)
         try:
-            outcome = _tune(call, candidates, subject, settings, stored)
-        except CannotIsolate as reason:
-            return (config := _left_to_triton(call, candidates, str(reason))) and settle(config)
-        except (gpu.DoesNotFit, torch.OutOfMemoryError):
-            return settle(untuned("three copies of its tensors and a worker do not fit on the GPU"))
-    if not outcome.winner:
-        return _without_winner(call, candidates, outcome, settle)
-    _report(call, candidates, outcome, time.monotonic() - started)
-    return settle(candidates.config(outcome.winner.params))
+            return _FirstCall(call).choose()
+        finally:
+            _under_way.pop()
 
 
-def _settle(call: Call, key: tuple[Any, ...], config: Any) -> Any:
-    call.autotuner.cache[key] = config
-    call.autotuner.pre_hook(call.for_hooks(config), reset_only=True)  # As Triton does, once a key.
-    return config
+class _FirstCall:
+    """A call whose key has no winner in this process."""
 
+    def __init__(self, call: Invocation) -> None:
+        self._call = call
+        self._started = time.monotonic()
+        self._settings = Settings.read()
+        is_compiled = isinstance(internals.layers_of(call.autotuner.fn)[-1], internals.JITFunction)
+        self._is_ours = is_compiled and internals.targets_cuda()
+        self._hardware = gpu.current_hardware()
+        self._candidates = call.candidates(self._hardware)
+        self._first = self._candidates.config(self._candidates.first)
 
-def _is_empty(call: Call, config: Any) -> bool:
-    """An empty grid would give all configurations the same time, and the key a winner by chance."""
-    if config.pre_hook:
-        return False
-    return not math.prod(capture(call.autotuner.fn, call.positional, call.keywords_with(config)).grid)
+    @cached_property
+    def _subject(self) -> Subject:
+        return subject_of(self._call, self._candidates, self._hardware)
 
+    def choose(self) -> Any:
+        call = self._call
+        if call.keywords.get("warmup"):
+            return self._first
+        if call.full_key != call.key:
+            for config in call.history.winners.get(call.key, ()):
+                if self._candidates.allows(config):
+                    return self._settle(config)
+        if self._candidates.space.size == 1 and not (call.extras.reference or call.extras.check):
+            return self._settle(self._first)
+        if not self._is_ours:
+            return self._leave_to_triton("it is no plain @triton.jit kernel on an NVIDIA GPU")
+        if outcome := self._stored():
+            return self._use(outcome)
+        if self._settings.stored_only:
+            return self._settle(self._untuned(f"no winner is stored, and {STORED_ONLY} forbids tuning"))
+        if gpu.is_capturing():
+            return self._untuned("nothing can be tuned while a CUDA graph is captured; call it once before")
+        if len(_under_way) > 1:
+            return self._for_now(self._untuned("it is called while another kernel is tuned"))
+        return self._tune()
 
-def _fits(call: Call, config: Any, hardware: Hardware) -> bool:
-    """Whether it builds and can launch. Even a stored winner may not, with constants that the key lacks."""
-    if config.pre_hook:
-        return True
-    captured = capture(call.autotuner.fn, call.positional, call.keywords_with(config))
-    build = compile_source(captured.source, captured.target, captured.options)
-    return isinstance(build, CachedBuild) and build.shared_bytes <= hardware.max_shared_bytes
+    def _stored(self) -> Outcome | None:
+        from tuner.triton_autotune.store import open_store
 
+        store = open_store(self._settings.storage)
+        found = store.find(self._subject, outdated_too=self._settings.stored_only)
+        if found and found.winner and self._fits(self._candidates.config(found.winner.params)):
+            return found
+        return None
 
-def _tune(
-    call: Call,
-    candidates: Candidates,
-    subject: Subject,
-    settings: Settings,
-    stored: Callable[[], Outcome | None],
-) -> Outcome:
-    call.require_copyable()
-    store = open_store(settings.storage)
-    gpu.synchronize()  # Not under the lock: the pending work may need a rank that waits for it.
-    with store.turn(subject):
-        if outcome := stored():
-            return outcome
-        with warm_workers(settings.jobs) as workers:
-            from tuner.triton_autotune.tuning import tune_call  # It loads while the workers start.
+    def _fits(self, config: Any) -> bool:
+        """Whether it builds and can launch. A stored winner may not, with constants that the key lacks."""
+        call = self._call
+        with _apart_from_the_program():
+            if config.pre_hook:  # It may set a descriptor's block, which the kernel is compiled for.
+                call = call.with_tensors(self._copies_for_a_hook())
+                config.pre_hook(call.for_hooks(config))
+            keywords = call.keywords_with(config) | {"grid": (1,)}
+            captured = internals.Recorder(call.autotuner.fn).capture(call.positional, keywords)
+        build = compile_source(captured.source, captured.target, captured.options, with_access=False)
+        return isinstance(build, CallBuild) and not why_it_does_not_fit(build, self._hardware)
 
-            return tune_call(call, candidates, subject, store.database, workers)
+    def _copies_for_a_hook(self) -> Any:
+        """Without room for them, it gets the caller's own tensors, as Triton's tuner would give it."""
+        try:
+            return private_copies(self._call.tensors, set() if gpu.is_capturing() else None)
+        except torch.OutOfMemoryError:
+            return private_copies(self._call.tensors, set())
 
+    def _tune(self) -> Any:
+        problem = CallProblem(self._call, self._candidates, self._hardware)
+        try:
+            with _apart_from_the_program():
+                outcome = self._tuned_in_the_memory_left(problem)
+        except (CannotIsolate, MachineError) as error:
+            is_full = isinstance(error, OutOfGpuMemory)
+            reason = "copies of what it writes and a worker do not fit on the GPU" if is_full else str(error)
+        else:
+            if outcome is None:
+                return self._for_now(self._first)
+            return self._use(outcome) if outcome.winner else self._without_winner(outcome)
+        return self._leave_to_triton(reason)
 
-def _without_winner(
-    call: Call, candidates: Candidates, outcome: Outcome, settle: Callable[[Any], Any]
-) -> Any:
-    if faults := list(outcome.faults()):
-        OUTCOMES.append(replace(outcome, remark="none is valid"))
-        raise TunerError("\n  ".join([f"{outcome.title}: no configuration is valid", *faults]))
-    # None ran. Triton then raises the error that its users know, or shows that the fault was the worker's.
-    reason = f"no configuration could be built and launched ({outcome.measurements[0].reason})"
-    return (config := _left_to_triton(call, candidates, reason)) and settle(config)
+    def _tuned_in_the_memory_left(self, problem: CallProblem) -> Outcome | None:
+        for is_short in (False, True):
+            problem.is_short_of_memory = is_short
+            try:
+                return self._tuned(problem)
+            except (OutOfGpuMemory, torch.OutOfMemoryError):
+                continue
+            except InputError as error:  # The user's own reference or check may have run out of it.
+                if not isinstance(error.__cause__, torch.OutOfMemoryError):
+                    raise
+        raise OutOfGpuMemory
 
+    def _tuned(self, problem: CallProblem) -> Outcome | None:
+        """None for an empty grid, which would give the key a winner by chance."""
+        from tuner.triton_autotune.store import open_store
 
-def _left_to_triton(call: Call, candidates: Candidates, reason: str) -> Any:
-    if call.extras.space or len(call.autotuner.configs) == 1 or Settings.read().stored_only:
-        return _untuned(call, candidates.config(candidates.first), reason)
-    _note(call, f"tuned by Triton itself, unchecked: {reason}")
-    return None
+        if not any(map(problem.blocks_of, [self._candidates.first, *self._candidates.listed])):
+            return None
+        store = open_store(self._settings.storage)
+        gpu.synchronize()  # Not under the lock: the pending work may need a rank that waits for it.
+        with store.turn(self._subject):
+            if outcome := self._stored():
+                return outcome
+            with WORKERS.lent(self._settings) as processes:
+                try:
+                    return self._tuned_with(processes, problem, store)
+                finally:
+                    if gpu.free_bytes() < LITTLE_MEMORY:
+                        processes.release_gpus()
 
+    def _tuned_with(self, processes: Processes, problem: CallProblem, store: Any) -> Outcome:
+        devices = processes.devices_for(gpu.current_index(), self._hardware)
+        listed = self._candidates.listed[: self._call.extras.trials]
+        if len(listed) < len(self._candidates.listed):  # A search chooses among them.
+            listed = listed[:1]
+        for configuration in _slowest_builds_first(listed):
+            devices.build(problem.program(configuration))
+        from tuner.triton_autotune.device import tune_call  # It loads while they compile.
 
-def _untuned(call: Call, first: Any, reason: str) -> Any:
-    _note(call, f"runs its first configuration: {reason}")
-    return first
+        problem.has_own_timer = self._call.has_own_timer()
+        devices.measurers[0].open()
+        processes.wait_for_database()
+        outcome = tune_call(self._call, problem, self._subject, store, devices)
+        processes.pool.wait_for_launchers()
+        return outcome
 
+    def _without_winner(self, outcome: Outcome) -> Any:
+        faults = list(outcome.faults())
+        if faults:
+            OUTCOMES.append(replace(outcome, remark="none is valid"))
+            raise TunerError("\n  ".join([f"{outcome.title}: no configuration is valid", *faults]))
+        # None ran. Triton then raises the error that its users know, or shows that the worker was at fault.
+        reason = outcome.measurements[0].reason
+        return self._leave_to_triton(f"no configuration could be built and launched ({reason})")
 
-def _note(call: Call, remark: str) -> None:
-    if (outcome := Outcome(call.kernel, call.workload, remark=remark)) not in OUTCOMES:
+    def _leave_to_triton(self, reason: str) -> Any:
+        """Only configurations that were listed: the rest of a space is not meant to run unchecked."""
+        configs = list(map(self._candidates.config, self._candidates.listed))
+        if len(configs) < 2 or self._settings.stored_only:
+            return self._settle(self._untuned(reason))
+        self._note(f"tuned by Triton itself, unchecked: {reason}")
+        is_new = self._is_new_to_triton()
+        if not self._is_ours:
+            config, result = run_with_triton(self._call, configs, is_new, None)
+        else:
+            config, result = run_with_triton(self._call, configs, is_new, self._build_all)
+        self._remember(config)
+        return Launched(result)
+
+    def _build_all(self, programs: Sequence[Any]) -> list[Any]:
+        with WORKERS.lent(self._settings) as processes:
+            processes.release_gpus()
+            try:
+                pool = processes.pool
+            except MachineError:
+                return [
+                    compile_source(p.captured.source, p.captured.target, p.captured.options) for p in programs
+                ]
+            futures = [pool.submit(program, arch=f"sm_{self._hardware.arch}") for program in programs]
+            return [future.result() for future in futures]
+
+    def _untuned(self, reason: str) -> Any:
+        self._note(f"runs its first configuration: {reason}")
+        if not self._is_ours:
+            return self._first
+        return next(filter(self._fits, map(self._candidates.config, self._candidates.listed)), self._first)
+
+    def _use(self, outcome: Outcome) -> Any:
+        assert outcome.winner
+        autotuner = self._call.autotuner
         OUTCOMES.append(outcome)
-        log.warning("tuner: %s %s", outcome.title, remark)
+        autotuner.bench_time = time.monotonic() - self._started
+        autotuner.configs_timings = {
+            self._candidates.config(m.params): [m.cost] * 3 for m in outcome.measurements
+        }
+        if not outcome.remark:
+            for fault in outcome.faults():
+                log.warning("tuner: %s: %s", outcome.title, fault)
+        if internals.prints_winners():
+            how = outcome.remark or f"tuned in {autotuner.bench_time:.1f} s"
+            print(f"tuner: {outcome.title}: {outcome.show(outcome.winner.params)} ({how})", file=sys.stderr)
+        config = self._candidates.config(outcome.winner.params)
+        has_hooks = any(listed.pre_hook for listed in autotuner.configs)
+        if (
+            outcome.remark and autotuner.cache_results and not has_hooks
+        ):  # Triton would read its disk, and time none.
+            self._remember(config)
+            return config
+        return self._settle(config)
+
+    def _settle(self, config: Any) -> Any:
+        self._reset(config)
+        self._remember(config)
+        return config
+
+    def _for_now(self, config: Any) -> Any:
+        self._reset(config)
+        self._call.history.uncached.add(self._call.key)
+        return config
+
+    def _remember(self, config: Any) -> None:
+        call = self._call
+        call.autotuner.cache[call.full_key] = config
+        call.history.uncached.discard(call.key)
+        if call.full_key != call.key and config not in call.history.winners.setdefault(call.key, []):
+            call.history.winners[call.key].append(config)
+
+    def _is_new_to_triton(self) -> bool:
+        history = self._call.history
+        return self._call.key not in history.uncached and self._call.key not in history.winners
+
+    def _reset(self, config: Any) -> None:
+        """Triton does this once it has timed a key's configurations, and never else."""
+        call = self._call
+        if not (self._is_new_to_triton() and call.would_triton_time(self._candidates)):
+            return
+        if internals.has_own_hooks(call.autotuner)[0]:
+            call.autotuner.pre_hook(call.for_hooks(config), reset_only=True)
+        elif not (self._is_ours and gpu.is_capturing()):  # The graph would zero them at each replay.
+            zero(call.for_hooks(config), call.autotuner.reset_to_zero)
+
+    def _note(self, remark: str) -> None:
+        outcome = Outcome(self._call.kernel, self._call.workload, remark=remark)
+        if outcome not in OUTCOMES:
+            OUTCOMES.append(outcome)
+            log.warning("tuner: %s %s", outcome.title, remark)
 
 
-def _report(call: Call, candidates: Candidates, outcome: Outcome, seconds: float) -> None:
-    assert outcome.winner
-    OUTCOMES.append(outcome)
-    call.autotuner.bench_time = seconds
-    call.autotuner.configs_timings = {candidates.config(m.params): [m.cost] * 3 for m in outcome.measurements}
-    if not outcome.remark:
-        for fault in outcome.faults():
-            log.warning("tuner: %s: %s", outcome.title, fault)
-    if triton.knobs.autotuning.print:
-        how = outcome.remark or f"tuned in {seconds:.1f} s"
-        print(f"tuner: {outcome.title}: {outcome.show(outcome.winner.params)} ({how})", file=sys.stderr)
+@contextmanager
+def _apart_from_the_program() -> Iterator[None]:
+    """Autograd, activation checkpointing and the like must not record what is done to the copies."""
+    with _disable_current_modes(), torch.no_grad(), torch.autocast("cuda", enabled=False):
+        yield
+
+
+def _slowest_builds_first(configurations: Sequence[Configuration]) -> list[Configuration]:
+    """After the first, which is measured first. So no slow build is left to the end."""
+
+    def work_a_thread(configuration: Configuration) -> float:
+        sizes = [
+            v for name, v in configuration.items() if type(v) is int and v > 0 and not name.startswith("num_")
+        ]
+        warps = configuration.get("num_warps")
+        return math.prod(sizes) / (warps if type(warps) is int else 1)
+
+    return [*configurations[:1], *sorted(configurations[1:], key=work_a_thread, reverse=True)]

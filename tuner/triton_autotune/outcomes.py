@@ -7,15 +7,18 @@ from dataclasses import dataclass
 
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, Workload, names_in, show_all
+from tuner.records.verdict import PASSED_OVER, STRAY_WRITES, UNCOMPARED
 from tuner.records.winner import Winner
 from tuner.report.numbers import show_counts, show_time
 
-UNCOMPARED = "could not compare the configurations on "
-_NAMED, _KEY_WIDTH = 8, 44
+_NAMED = 8
+_KEY_WIDTH = 44
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What became of one kernel and key."""
+
     kernel: str
     workload: Workload
     winner: Winner | None = None
@@ -48,9 +51,15 @@ class Outcome:
         if self.uncompared:
             names = ", ".join(self.uncompared)
             yield f"{UNCOMPARED}{names}, where they differ; reference= or check= says which is right"
+        warnings = self.winner.warnings if self.winner else ()
+        yield from (text for text in warnings if text.startswith((PASSED_OVER, STRAY_WRITES)))
 
     def row(self) -> list[str]:
-        winner, refused = self.winner, Counter[str](m.status for m in self.measurements if not m.ok)
+        winner = self.winner
+        refused = Counter[str](m.status for m in self.measurements if not m.ok)
+        count = f"{refused.total()} of {len(self.measurements)}" if self.measurements else ""
+        if refused:
+            count += f" ({show_counts({**refused})})"
         remarks = [self.remark, *(f"{name} not compared" for name in self.uncompared)]
         return [
             self.kernel,
@@ -58,8 +67,7 @@ class Outcome:
             self.show(winner.params) if winner else "",
             show_time(winner.time_ms) if winner else "",
             f"{winner.default_ms / winner.time_ms:.2f}×" if winner and winner.default_ms else "",
-            f"{refused.total()} of {len(self.measurements)}{f' ({show_counts({**refused})})' * bool(refused)}"
-            * bool(self.measurements),
+            count,
             "; ".join(filter(None, remarks)),
         ]
 

@@ -7,7 +7,9 @@ from typing import Self
 
 from tuner.system.errors import InputError
 
-STORAGE, STORED_ONLY, JOBS = "TUNER_STORAGE", "TUNER_STORED_ONLY", "TUNER_JOBS"
+STORAGE = "TUNER_STORAGE"
+STORED_ONLY = "TUNER_STORED_ONLY"
+JOBS = "TUNER_JOBS"
 _TRUTH = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
     ["0", "false", "no", "off", ""], False
 )
@@ -16,6 +18,8 @@ _USUAL_STORAGE = str(Path("studies/tuner.db").absolute())  # The program may cha
 
 @dataclass(frozen=True)
 class Settings:
+    """Where winners are kept, whether tuning is allowed, and with how many compilers."""
+
     storage: str
     stored_only: bool
     jobs: int | None

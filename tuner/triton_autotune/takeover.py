@@ -3,47 +3,33 @@
 import atexit
 import multiprocessing
 import sys
-from collections.abc import Sequence
 from functools import cache
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-_MODULE = "triton.runtime.autotuner"
+from tuner.system.imports import when_imported
 
 
 @cache
 def take_over() -> None:
-    if _MODULE in sys.modules:
-        _replace_run(sys.modules[_MODULE])
-    else:  # The program imports Triton itself, since it may first set variables that Triton reads then.
-        sys.meta_path.insert(0, _Finder())
+    # The program imports Triton itself, since it may first set variables that Triton reads then.
+    when_imported("triton", _replace_run)
     atexit.register(_print_table)
     # Multiprocessing pickles these settings for each child that it spawns.
     multiprocessing.current_process()._config["tuner"] = _InChildren()  # type: ignore[attr-defined]
 
 
-def _replace_run(module: ModuleType) -> None:
-    from tuner.triton_autotune.autotuner import run
+def _replace_run(triton: ModuleType) -> None:
+    from tuner.backends.triton.internals import Autotuner
+    from tuner.triton_autotune.autotuner import replace_run
 
     # The class, and not the decorator: libraries subclass it, and some kernels may exist already.
-    module.Autotuner.run = run
-
-
-class _Finder:
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if spec := PathFinder.find_spec(name, path) if name == _MODULE else None:
-            spec.loader = _Loader(name, str(spec.origin))
-        return spec
-
-
-class _Loader(SourceFileLoader):
-    def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        _replace_run(module)
+    replace_run(Autotuner)
 
 
 class _InChildren:
+    """Unpickling it, as a spawned child does first of all, puts the tuner in place there."""
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _take_over_child, ()
 

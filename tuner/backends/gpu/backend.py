@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tuner.backends.base import Backend
+from tuner.backends.gpu.driver import start_driver
 from tuner.backends.runtime import Runtime
 from tuner.records.build import Build, Program
 from tuner.records.hardware import Hardware
@@ -37,4 +38,5 @@ class GpuBackend(Backend):
         from tuner.backends.gpu.runtime import GpuRuntime
 
         assert gpu is not None and helpers
+        start_driver()
         return GpuRuntime(gpu, hardware, helpers)

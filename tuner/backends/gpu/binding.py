@@ -8,7 +8,7 @@ from functools import partial
 
 from cuda.bindings import driver
 
-from tuner.backends.gpu.calls import BoundLaunch, CudaError, as_cuda_errors, encode, ok, word
+from tuner.backends.gpu.calls import BoundLaunch, CudaError, as_cuda_errors, encode, encode_strided, ok, word
 from tuner.backends.gpu.launching import check
 from tuner.backends.gpu.textures import TextureObjects
 from tuner.backends.gpu.variables import Variable, locate, read_variables
@@ -16,7 +16,20 @@ from tuner.backends.signature import check_arguments
 from tuner.records.buffers import GUARD_BYTES, Buffer
 from tuner.records.candidate import Candidate
 from tuner.records.measurement import Failure
-from tuner.records.steps import Launch, Null, Passed, Scalar, Step, Struct, Symbol, TensorMap, Texture
+from tuner.records.steps import (
+    Allocation,
+    Launch,
+    Null,
+    Offset,
+    Passed,
+    Scalar,
+    Step,
+    StridedMap,
+    Struct,
+    Symbol,
+    TensorMap,
+    Texture,
+)
 
 Queueing = Callable[[], object]
 
@@ -89,7 +102,10 @@ class _Binder:
         stream: driver.CUstream,
         held: ExitStack,
     ) -> None:
-        self._build, self._arrays, self._stream, self._held = candidate.build, arrays, stream, held
+        self._build = candidate.build
+        self._arrays = arrays
+        self._stream = stream
+        self._held = held
         self._steps = candidate.steps
         self._parts = candidate.build.parts or [candidate.build]
         self._modules = [self._load(part.image) for part in self._parts]
@@ -111,6 +127,8 @@ class _Binder:
         for index, size in enumerate(built.parameter_bytes[: len(arguments)]):
             arguments[index] = arguments[index].ljust(size, b"\0")
         shape = step.grid, step.block, step.shared_bytes, step.cluster, step.overlap, step.cooperative
+        if not math.prod(step.grid):  # Triton launches nothing then, where the driver would refuse.
+            return lambda: None
         return BoundLaunch(function, self._stream, arguments, *shape)
 
     def fill(self, symbols: Sequence[Symbol]) -> None:
@@ -152,12 +170,23 @@ class _Binder:
             case TensorMap():
                 array = self._arrays[argument.array]
                 return encode(argument, array.pointer, array.buffer.shape, array.buffer.dtype)
+            case Offset():
+                return word(self._address(argument))
+            case StridedMap():
+                return encode_strided(argument, self._address(argument.start))
+            case Allocation():
+                pointer = int(ok(driver.cuMemAlloc(argument.nbytes)))
+                self._held.callback(driver.cuMemFree, pointer)
+                return word(pointer)
             case Struct():
                 data = b""
                 for offset, field in argument.fields:
                     data = data.ljust(offset, b"\0") + self._packed(field)
                 return data.ljust(argument.size, b"\0")
         return word(self._arrays[argument].pointer)
+
+    def _address(self, offset: Offset) -> int:
+        return self._arrays[offset.array].pointer + offset.nbytes
 
     def _texture(self, texture: Texture) -> int:
         array, stream = self._arrays[texture.array], int(self._stream)

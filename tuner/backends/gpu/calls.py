@@ -14,12 +14,15 @@ from tuner.backends.gpu.driver import INSTALL_DRIVER, start_driver
 from tuner.backends.gpu.monitor import driver_version
 from tuner.backends.gpu.tensor_maps import L2_PROMOTION, element_type
 from tuner.records.hardware import Hardware
-from tuner.records.steps import TensorMap, Triple
+from tuner.records.steps import StridedMap, TensorMap, Triple
 from tuner.system.errors import MachineError
 
 
 class CudaError(Exception):
+    """A driver call has failed."""
+
     def __init__(self, status: driver.CUresult) -> None:
+        self.status = status
         super().__init__(f"{status.name}: {(driver.cuGetErrorString(status)[1] or b'').decode()}")
 
 
@@ -79,6 +82,17 @@ def encode(wanted: TensorMap, pointer: int, shape: Sequence[int], dtype: np.dtyp
     )
     with as_cuda_errors():
         return bytes(launching.tensor_map(ctypes.c_void_p(pointer), shape, dtype.itemsize, box, codes)[0])
+
+
+def encode_strided(wanted: StridedMap, pointer: int) -> bytes:
+    """The CUtensorMap of a view."""
+    codes = wanted.element_type, wanted.swizzle_bytes, L2_PROMOTION
+    with as_cuda_errors():
+        encoded, _ = launching.tensor_map(
+            ctypes.c_void_p(pointer), wanted.shape, wanted.item_bytes, wanted.box, codes, wanted.strides,
+            wanted.fills_with_nan,
+        )  # fmt: skip
+    return bytes(encoded)
 
 
 class BoundLaunch:

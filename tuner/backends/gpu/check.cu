@@ -46,21 +46,24 @@ enum { LARGEST, WRONG, FINITE, SQUARES, EXPECTED_SQUARES, SHARE_SQUARES, WEIGHTE
 
 __device__ double joined(int field, double a, double b) { return field == LARGEST ? fmax(a, b) : a + b; }
 
-// As errors_of in checking/comparison.py. Floats of 1 or 2 bytes are read through a table of their values,
-// so any such format works. A block has 256 threads.
+// Floats of 1 or 2 bytes are read through a table of their values, so any such format works.
+__device__ double value_at(const void* array, size item_bytes, const float* table, size i) {
+  if (item_bytes == 8) return ((const double*)array)[i];
+  if (item_bytes == 4) return ((const float*)array)[i];
+  return table[item_bytes == 2 ? ((const unsigned short*)array)[i] : ((const unsigned char*)array)[i]];
+}
+
+// As errors_of in checking/comparison.py. A block has 256 threads.
 extern "C" __global__ void compare_floats(const void* found, const void* expected, const float* table,
-                                          size item_bytes, size count, const double* rows,
+                                          size item_bytes, size expected_bytes, size count, const double* rows,
                                           const double* columns, size width, double rtol, double atol,
                                           double* sums) {
   double own[SUMS] = {};
   size row = first_index() / width, column = first_index() % width;
   const size row_step = stride() / width, column_step = stride() % width;
   for (size i = first_index(); i < count; i += stride()) {
-    double got = item_bytes == 8   ? ((const double*)found)[i]
-                 : item_bytes == 4 ? ((const float*)found)[i]
-                 : item_bytes == 2 ? table[((const unsigned short*)found)[i]]
-                                   : table[((const unsigned char*)found)[i]];
-    double wanted = item_bytes == 8 ? ((const double*)expected)[i] : ((const float*)expected)[i];
+    double got = value_at(found, item_bytes, table, i);
+    double wanted = value_at(expected, expected_bytes, table, i);
     double error = got - wanted, allowed = fmax(atol + rtol * fabs(wanted), rows[row] * columns[column]);
     row += row_step, column += column_step;
     if (column >= width) column -= width, ++row;
@@ -93,6 +96,49 @@ extern "C" __global__ void compare_floats(const void* found, const void* expecte
     // Doubles that are not negative are in the order of their bits.
     if (field == LARGEST) atomicMax((size*)sums, size(__double_as_longlong(total)));
     else if (total) atomicAdd(sums + field, total);
+  }
+}
+
+__device__ size bits_at(const void* array, size item_bytes, size i) {
+  if (item_bytes == 8) return ((const size*)array)[i];
+  if (item_bytes == 4) return ((const unsigned*)array)[i];
+  return item_bytes == 2 ? ((const unsigned short*)array)[i] : ((const unsigned char*)array)[i];
+}
+
+// An array, and another of its size to count the differences from. Without one, they are from its first element.
+struct Pair { const void *array, *other; size item_bytes, count; };
+
+// Each row of the grid takes one pair, and gives the array's digest and the number of differences.
+extern "C" __global__ void survey(const Pair* pairs, size* sums) {
+  const Pair pair = pairs[blockIdx.y];
+  size own[2] = {};
+  for (size i = first_index(); i < pair.count; i += stride()) {
+    size bits = bits_at(pair.array, pair.item_bytes, i);
+    own[0] += scrambled(bits, i + 1);
+    own[1] += bits != (pair.other ? bits_at(pair.other, pair.item_bytes, i) : bits_at(pair.array, pair.item_bytes, 0));
+  }
+  for (int field = 0; field < 2; ++field) {
+    for (int lane = 16; lane; lane /= 2) own[field] += __shfl_xor_sync(~0u, own[field], lane);
+    if (threadIdx.x % 32 == 0 && own[field]) atomicAdd(sums + 2 * blockIdx.y + field, own[field]);
+  }
+}
+
+// As energies_of in checking/tolerance.py, for the rows or for the columns: element j of a line is at
+// `line * line_step + j * step`. It takes `values - less` if there is a `less`, and skips what equals `before`.
+extern "C" __global__ void energies(const void* values, const void* less, const void* before, const float* table,
+                                    size item_bytes, size count, size lines, size line_step, size length,
+                                    size step, double* sums) {
+  const size parts = stride() > lines ? stride() / lines : 1;
+  for (size task = first_index(); task < lines * parts; task += stride()) {
+    const size line = task % lines;
+    double sum = 0;
+    for (size j = task / lines; j < length; j += parts) {
+      const size i = line * line_step + j * step;
+      if (i >= count || bits_at(values, item_bytes, i) == bits_at(before, item_bytes, i)) continue;
+      double value = value_at(values, item_bytes, table, i) - (less ? value_at(less, item_bytes, table, i) : 0);
+      if (isfinite(value * value)) sum += value * value;
+    }
+    if (sum) atomicAdd(sums + line, sum);
   }
 }
 

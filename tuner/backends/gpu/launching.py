@@ -150,23 +150,34 @@ def _misreads_small_maps() -> bool:
 
 
 def tensor_map(
-    pointer: c_void_p, shape: Sequence[int], item_bytes: int, box: Sequence[int], codes: Sequence[int]
+    pointer: c_void_p,
+    shape: Sequence[int],
+    item_bytes: int,
+    box: Sequence[int],
+    codes: Sequence[int],
+    steps: Sequence[int] = (),
+    fills_with_nan: bool = False,
 ) -> tuple[Any, Callable[[int], int]]:
     """A CUtensorMap, and a step that points it at where `pointer` points by then.
 
     `codes` are the driver's number for the element type, the swizzle in bytes, and its number for the L2
-    promotion. The array is row-major, and the driver takes the axes from the innermost on.
+    promotion. The array is row-major, unless `steps` gives its strides in elements. The driver takes the axes
+    from the innermost on.
     """
     room = ctypes.create_string_buffer(256)
     encoded = (ctypes.c_char * 128).from_buffer(room, -ctypes.addressof(room) % 128)
-    sizes, rank, (element_type, swizzle_bytes, promotion) = shape[::-1], len(shape), codes
+    sizes = shape[::-1]
+    rank = len(shape)
+    element_type, swizzle_bytes, promotion = codes
     swizzle = (swizzle_bytes // 32).bit_length()
     strides = [item_bytes * math.prod(sizes[: axis + 1]) for axis in range(rank)]
+    if steps:
+        strides[:-1] = [item_bytes * step for step in steps[-2::-1]]
     wide, narrow = c_uint64 * rank, c_uint * rank
     layout = wide(*sizes), wide(*strides), narrow(*box[::-1]), narrow(*[1] * rank)
     check(
         library().cuTensorMapEncodeTiled(
-            encoded, element_type, rank, pointer, *layout, 0, swizzle, promotion, 0
+            encoded, element_type, rank, pointer, *layout, 0, swizzle, promotion, int(fills_with_nan)
         )
     )
     mends = math.prod(shape) * item_bytes < 128 << 10 and _misreads_small_maps()

@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from tuner.backends.gpu.calls import CudaError, ok
 from tuner.records.buffers import GUARD_BYTES, Buffer
 from tuner.records.dtypes import is_exact
-from tuner.system.errors import MachineError
+from tuner.system.errors import MachineError, OutOfGpuMemory
 
 
 @contextmanager
@@ -22,10 +22,13 @@ def machine_errors(what: str) -> Iterator[None]:
     try:
         yield
     except CudaError as error:
-        raise MachineError(f"{what}: {error}") from error
+        is_full = error.status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY
+        raise (OutOfGpuMemory if is_full else MachineError)(f"{what}: {error}") from error
 
 
 class Allocations(ExitStack):
+    """Device memory that is freed together."""
+
     def allocate(self, nbytes: int) -> int:
         pointer = int(ok(driver.cuMemAlloc(nbytes)))
         self.callback(driver.cuMemFree, pointer)

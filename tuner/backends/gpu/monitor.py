@@ -25,10 +25,10 @@ def driver_version() -> str:
     return ""
 
 
-def disturbances(reasons: int, processes: int) -> set[str]:
+def disturbances(reasons: int, processes: int, expected: int = 1) -> set[str]:
     # Process ids differ between a container and its host, so processes are counted: one is the worker.
     found = {f"{THROTTLED} ({cause})" for bit, cause in _CAUSES.items() if reasons & bit}
-    return found | {SHARED} if processes > 1 else found
+    return found | {SHARED} if processes > expected else found
 
 
 def _handles(uuid: str) -> tuple[int, int]:
@@ -42,9 +42,10 @@ def _handles(uuid: str) -> tuple[int, int]:
 
 
 class Monitor:
-    """A query takes as long as a measurement, so a thread asks in the background."""
+    """Watches one GPU. A query takes as long as a measurement, so a thread asks in the background."""
 
-    def __init__(self, uuid: str) -> None:
+    def __init__(self, uuid: str, expected_processes: int = 1) -> None:
+        self._expected = expected_processes
         self._seen: dict[str, float] = {}
         self._blind: tuple[str, ...] = (NO_CLOCKS, NO_PROCESSES)
         with suppress(*_UNAVAILABLE):
@@ -59,8 +60,10 @@ class Monitor:
             reasons = nvml.device_get_current_clocks_event_reasons(self._card)
         with suppress(*_UNAVAILABLE):
             processes = len(nvml.device_get_compute_running_processes_v3(self._own))
-        self._blind = (NO_CLOCKS,) * (reasons is None) + (NO_PROCESSES,) * (processes is None)
-        self._seen = self._seen | dict.fromkeys(disturbances(reasons or 0, processes or 0), time.monotonic())
+        answers = {NO_CLOCKS: reasons, NO_PROCESSES: processes}
+        self._blind = tuple(flag for flag, answer in answers.items() if answer is None)
+        found = disturbances(reasons or 0, processes or 0, self._expected)
+        self._seen = self._seen | dict.fromkeys(found, time.monotonic())
 
     def _watch(self) -> None:
         while True:

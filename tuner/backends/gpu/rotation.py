@@ -14,11 +14,12 @@ BEYOND_L2 = 3
 """A copy is used again only after this many times the size of L2 has been."""
 
 
-class Copies:
-    """Of one workload's arrays. They are made when first needed, while the arrays hold the timed data."""
+class RotatingCopies:
+    """Copies of one workload's arrays, made when first needed, while the arrays hold the timed data."""
 
     def __init__(self, allocations: Allocations, l2_bytes: int) -> None:
-        self._allocations, self._l2_bytes = allocations, l2_bytes
+        self._allocations = allocations
+        self._l2_bytes = l2_bytes
         self._made: dict[tuple[str, int], DeviceArray] = {}
 
     def walk(self, arrays: Sequence[DeviceArray], launches: int) -> list[Mapping[str, DeviceArray]]:

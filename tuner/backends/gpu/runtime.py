@@ -12,11 +12,10 @@ from cuda.bindings import driver
 
 from tuner.backends.gpu.binding import Bound, DeviceArray, bind, failures
 from tuner.backends.gpu.calls import BoundLaunch, ok, word
-from tuner.backends.gpu.driver import start_driver
 from tuner.backends.gpu.graphs import Stopwatch
 from tuner.backends.gpu.memory import Allocations, Contents, machine_errors
 from tuner.backends.gpu.monitor import Monitor
-from tuner.backends.gpu.rotation import Copies
+from tuner.backends.gpu.rotation import RotatingCopies
 from tuner.backends.runtime import Launcher, Rotation, Timer, digest_of
 from tuner.records.buffers import GUARD_BYTES, Buffer, Errors, Finding
 from tuner.records.build import Build
@@ -31,18 +30,23 @@ _RECORD = 1 + len(Errors._fields)
 
 
 class GpuRuntime:
-    """`helpers` is the build of check.cu."""
+    """One GPU in a measuring worker, whose driver has been started. `helpers` is the build of check.cu."""
+
+    expected_processes = 1
+    """More than this many on the GPU disturb a time."""
 
     def __init__(self, index: int, hardware: Hardware, helpers: Build) -> None:
-        start_driver()
         with machine_errors(f"cannot use GPU {index}"):
             ok(driver.cuCtxSetCurrent(ok(driver.cuDevicePrimaryCtxRetain(ok(driver.cuDeviceGet(index))))))
             # It waits for the plain copies of the default stream.
             self._stream = ok(driver.cuStreamCreate(0))
             self._stopwatch = Stopwatch(self._stream)
             self._helpers = ok(driver.cuModuleLoadData(helpers.image))
-        self._hardware, self._monitor = hardware, Monitor(hardware.uuid)
+        self._hardware = hardware
+        self._monitor = Monitor(hardware.uuid, self.expected_processes)
+        self._tables: dict[np.dtype, int] = {}
         self._allocations = Allocations()
+        self._lasting = Allocations()
         self._own_initial: dict[int, int] = {}
         self._checks: dict[tuple[Any, ...], BoundLaunch] = {}
         self._last_run = time.monotonic()
@@ -51,10 +55,10 @@ class GpuRuntime:
         self._allocations.close()
         self._checks.clear()
         self._guards = {buffer.name: buffer.guard(position) for position, buffer in enumerate(buffers)}
-        self._timed, self._other = Contents(self._allocations), Contents(self._allocations)
+        self._timed = Contents(self._allocations)
+        self._other = Contents(self._allocations)
         self._timed_buffers = buffers
         self._in_other: Sequence[Buffer] = ()
-        self._tables: dict[np.dtype, int] = {}
         with machine_errors(_NO_ROOM):
             self._records = self._allocations.allocate(8 * _RECORD * len(buffers))
             self._arrays = {
@@ -62,7 +66,7 @@ class GpuRuntime:
             }
             self._timed.fill(buffers)
         self._usual_pointers = {array.pointer for array in self._arrays.values()}
-        self._copies = Copies(self._allocations, self._hardware.l2_bytes)
+        self._copies = RotatingCopies(self._allocations, self._hardware.l2_bytes)
         self.use(buffers)
 
     def use(self, buffers: Sequence[Buffer]) -> None:
@@ -93,11 +97,11 @@ class GpuRuntime:
                         allocations.callback(self._own_initial.pop, pointer)
             yield
 
-    def _helper(self, name: str, *arguments: int | float, blocks: int = 0) -> BoundLaunch:
+    def _helper(self, name: str, *arguments: int | float, blocks: int = 0, rows: int = 1) -> BoundLaunch:
         packed = [struct.pack("d", a) if isinstance(a, float) else word(a) for a in arguments]
         function = ok(driver.cuModuleGetFunction(self._helpers, name.encode()))
         return BoundLaunch(
-            function, self._stream, packed, (blocks or 8 * self._hardware.sm_count, 1, 1), (256, 1, 1)
+            function, self._stream, packed, (blocks or 8 * self._hardware.sm_count, rows, 1), (256, 1, 1)
         )
 
     def bind(self, candidate: Candidate) -> AbstractContextManager[Bound]:
@@ -143,14 +147,19 @@ class GpuRuntime:
 
     def timer(self, launch: Launcher, batch: int, cold: bool) -> AbstractContextManager[Timer]:
         # An untimed launch before a batch gives its first launch the same start as the others.
-        lead_in: list[Launcher] = [self._sweep] if cold else [launch] * (batch > 1)
+        lead_in: list[Launcher] = []
+        if cold:
+            lead_in = [self._sweep]
+        elif batch > 1:
+            lead_in = [launch]
         return self._timer(launch, self._arrays.values(), lead_in, [launch] * batch, batch)
 
     def rotating_timer(
         self, launch: Launcher, batch: int, rotation: Rotation
     ) -> AbstractContextManager[Timer]:
         """It empties L2 first, so small arrays need no more copies than there are launches."""
-        arrays, restored = self._arrays, [a for a in self._arrays.values() if a.buffer.needs_restoring]
+        arrays = self._arrays
+        restored = [a for a in arrays.values() if a.buffer.needs_restoring]
         moving = [
             a for a in arrays.values() if rotation.moves(a.buffer) and a.pointer in self._usual_pointers
         ]
@@ -162,7 +171,8 @@ class GpuRuntime:
         sets = self._copies.walk(moving, 1 if is_alone else batch + 1)
         launches = [launch, *(self._moved(launch, {**arrays, **copy}, rotation) for copy in sets[1:])]
         batch = max(len(sets) - 1, 1) if restored else batch
-        lead_in: list[Launcher] = [self._sweep, *[launch] * (not is_alone), self._neighbour]
+        warm_up = [] if is_alone else [launch]
+        lead_in: list[Launcher] = [self._sweep, *warm_up, self._neighbour]
         timed = [step for n in range(batch) for step in (launches[(n + 1) % len(sets)], self._neighbour)]
         used = [*arrays.values(), *(array for copy in sets[1:] for array in copy.values())]
         # The neighbours' own time moves between 0.9 and 1.3 µs within a run, so each sample measures it anew.
@@ -237,8 +247,9 @@ class GpuRuntime:
             yield "compare_bytes", start, values, nbytes, int(Finding.SUSPECT), record
             return
         rows, columns = (self._pointers[buffer.name, part] for part in ("rows", "columns"))
-        count, limits = len(expected.values), (float(expected.rtol), float(expected.atol))
-        layout = nbytes // count, count, rows, columns, len(expected.columns)
+        count = len(expected.values)
+        limits = float(expected.rtol), float(expected.atol)
+        layout = nbytes // count, expected.values.itemsize, count, rows, columns, len(expected.columns)
         yield "compare_floats", start, values, self._table(buffer.dtype), *layout, *limits, record + 8
 
     def _table(self, dtype: np.dtype) -> int:
@@ -246,7 +257,7 @@ class GpuRuntime:
         if dtype.itemsize < 4 and dtype not in self._tables:
             with np.errstate(invalid="ignore"):
                 values = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype("f4")
-            self._tables[dtype] = self._allocations.upload(values)
+            self._tables[dtype] = self._lasting.upload(values)
         return self._tables.get(dtype, 0)
 
     def read(self, name: str) -> np.ndarray:

@@ -11,15 +11,12 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, CompilationError
-from triton.runtime.autotuner import Heuristics
-from triton.runtime.errors import PTXASError
 
 from tuner.backends.python.backend import constants_of, require_arguments, require_constants
 from tuner.backends.python.loading import refusal
 from tuner.backends.triton.errors import causes_of, reason_of
-from tuner.backends.triton.heuristics import Arguments, Heuristic
+from tuner.backends.triton.heuristics import Heuristic, HeuristicArguments
+from tuner.backends.triton.internals import CompilationError, GPUTarget, Heuristics, PTXASError, source_class
 from tuner.records.build import CompileFailure, Program
 from tuner.records.calls import Assumption, Call, Convention, Operand, Quantity, Slot
 
@@ -34,8 +31,8 @@ _TMA_FROM = 90
 
 
 @dataclass
-class Signature:
-    """The first three are what ASTSource takes."""
+class Specialisation:
+    """How a kernel is built for one call. The first three fields are what Triton's ASTSource takes."""
 
     types: dict[str, str] = field(default_factory=dict)
     constants: dict[tuple[int], Any] = field(default_factory=dict)
@@ -45,11 +42,13 @@ class Signature:
     assumptions: list[Assumption] = field(default_factory=list)
 
     def add_constant(self, parameter: Any, value: Any) -> None:
-        self.types[parameter.name], self.constants[parameter.num,] = "constexpr", value
+        self.types[parameter.name] = "constexpr"
+        self.constants[parameter.num,] = value
 
     def add_operand(self, parameter: Any, operand: Operand, index: int) -> None:
         """Triton compiles in an integer that is 1, and notes integers and pointers that 16 divides."""
-        kind, value = _TYPES[operand.dtype], operand.value
+        kind = _TYPES[operand.dtype]
+        value = operand.value
         is_array = operand.shape is not None
         is_integer = type(value) is int and not parameter.do_not_specialize
         if value is None and not is_array:
@@ -81,14 +80,15 @@ def compile_call(
         raise refusal(program, f"a tensor map needs sm_{_TMA_FROM} or later")
     chosen = {name: constants[name] for name in options if name in constants}
     chosen["maxnreg"] = chosen.get("maxnreg") or None
-    source = _source_class(function)(function, signature.types, signature.constants, signature.attributes)
+    source = source_class(function)(function, signature.types, signature.constants, signature.attributes)
     try:
         with _printed_errors(program):
             compiled = triton.compile(source, GPUTarget("cuda", arch, 32), chosen)
     except CompilationError as error:
         raise _failure(error, program) from error
 
-    facts, has_workspace = compiled.metadata, len(call.operands) > len(_runtime_names(function))
+    facts = compiled.metadata
+    has_workspace = len(call.operands) > len(_runtime_names(function))
     if facts.global_scratch_size and not has_workspace:
         raise refusal(
             program,
@@ -111,7 +111,7 @@ def compile_call(
 
 def signature_of(
     function: Any, heuristics: dict[str, Heuristic], call: Call, program: Program
-) -> tuple[Signature, dict[str, Any]]:
+) -> tuple[Specialisation, dict[str, Any]]:
     """Also returns the value of each constexpr and option. The spec's come before a heuristic's."""
     names = _runtime_names(function)
     ends_in_bytes = bool(call.operands and call.operands[-1].shape and call.operands[-1].dtype == "uint8")
@@ -120,17 +120,18 @@ def signature_of(
     constants = {p.name: p.default for p in function.params if p.is_constexpr and p.has_default} | given
     wanted = [p.name for p in function.params if p.is_constexpr]
     require_constants(program, call, wanted, constants | heuristics)
-    arguments = Arguments(names, call.operands, constants)
+    arguments = HeuristicArguments(names, call.operands, constants)
     for name, heuristic in heuristics.items():
         if name not in given and name not in names:
             constants[name] = heuristic(arguments)
 
-    signature = Signature(assumptions=arguments.assumptions)
+    signature = Specialisation(assumptions=arguments.assumptions)
     for parameter in function.params:
         if parameter.is_constexpr:
             signature.add_constant(parameter, constants[parameter.name])
         else:
-            operand = call.operands[index := names.index(parameter.name)]
+            index = names.index(parameter.name)
+            operand = call.operands[index]
             _require_type(program, parameter, operand)
             signature.add_operand(parameter, operand, index)
     return signature, constants
@@ -149,14 +150,6 @@ def _unwrapped(kernel: Any, call: Call, program: Program) -> tuple[Any, dict[str
             heuristics |= kernel.values
         kernel = kernel.fn
     return kernel, heuristics
-
-
-def _source_class(function: Any) -> Any:
-    if not function.is_gluon():
-        return ASTSource
-    from triton.experimental.gluon._runtime import GluonASTSource
-
-    return GluonASTSource
 
 
 def _require_type(program: Program, parameter: Any, operand: Operand) -> None:

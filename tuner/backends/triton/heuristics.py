@@ -11,7 +11,7 @@ from tuner.records.dtypes import DTYPES
 Heuristic = Callable[[Mapping[str, Any]], Any]
 
 
-class Arguments(Mapping[str, Any]):
+class HeuristicArguments(Mapping[str, Any]):
     """What a heuristic is given. `constants` gains each one's result."""
 
     def __init__(self, names: Sequence[str], operands: Sequence[Operand], constants: dict[str, Any]) -> None:

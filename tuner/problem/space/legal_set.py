@@ -12,7 +12,7 @@ import numpy as np
 from tuner.problem.expressions.quantities import Quantity
 from tuner.problem.space.axis import Axis, Constraint, Existence, Row
 from tuner.problem.space.evaluation import MANY_ROWS, MAX_NUMBERED, RowEvaluator
-from tuner.records.values import Configuration, Value
+from tuner.records.values import Configuration, Value, in_order, names_in
 from tuner.system.errors import InputError
 
 MAX_LISTED = 4_000_000
@@ -272,3 +272,14 @@ class Space:
                 indices = {axis: self._possible[axis] for axis in open_axes}
                 rows = self._evaluator.satisfiable(rows, rule, indices)
         return rows
+
+
+def space_of(configurations: Sequence[Configuration], source: str) -> Space:
+    """The space that has just these. `source` names them in a message."""
+    axes = []
+    for name in names_in(configurations):
+        values = in_order(configuration.get(name) for configuration in configurations)
+        if len(values) > MAX_VALUES:
+            raise InputError(f"{source}: {name} has more than the limit of {MAX_VALUES:,} values")
+        axes.append(Axis(name, (name,), tuple((value,) for value in values)))
+    return Space(axes, only=configurations)

@@ -192,7 +192,7 @@ class SpecProblem:
     def launch_sizes(self, configuration: Configuration, build: Build | None = None) -> list[dict[str, Any]]:
         """The grid, block, dynamic shared memory and cluster of each launch, for showing."""
         return [
-            {"grid": [*s.grid], "block": [*s.block], "shared_bytes": s.shared_bytes, "cluster": [*s.cluster]}
+            s.sizes()
             for s in self.steps(configuration, build)
             if self.kernel.language.on_gpu and isinstance(s, Launch)
         ]

@@ -1,4 +1,4 @@
-"""A kernel's source with all that it names: as a digest, and as bytes from which a compiler rebuilds it.
+"""A kernel's source with all that it names, as bytes from which a compiler rebuilds it.
 
 Nothing of the user's is imported for that, so a kernel in `__main__` or a notebook travels like any other.
 """
@@ -7,40 +7,28 @@ import ast
 import collections
 import enum
 import importlib
-import inspect
 import io
 import marshal
 import pickle
 import sys
-import threading
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
-from triton.language import constexpr
-from triton.runtime.jit import JITCallable, JITFunction
-
-from tuner.system.digest import digest
-from tuner.triton_autotune.candidates import as_value
-
-_OF_THE_PROCESS = {
-    *("__globals__", "_hash_lock", "hash", "used_global_vals", "device_caches", "kernel"),
-    *("pre_run_hooks", "launch_metadata", "compile", "CompiledKernel", "ASTSource", "run"),
-}
-"""Attributes of a JIT function that a compiler does without, or makes again."""
+from tuner.backends.triton.internals import JITCallable, portable_state, set_portable_state, visible_names
 
 
 @dataclass
-class _ModulePart:
+class ModulePart:
     """What a kernel uses of one of the user's modules."""
 
     name: str
     attributes: dict[str, Any]
 
 
-def _is_everywhere(module: str | None) -> bool:
+def is_everywhere(module: str | None) -> bool:
+    """Whether a compiler has this module too, and may import it."""
     return (module or "").partition(".")[0] in {"triton", *sys.stdlib_module_names} - {"__main__"}
 
 
@@ -63,52 +51,25 @@ def scope_of(function: Any) -> dict[str, Any]:
     used, paths = _names_in(function.src)
 
     def narrowed(value: Any, path: tuple[str, ...]) -> Any:
-        if not isinstance(value, ModuleType) or _is_everywhere(value.__name__):
+        if not isinstance(value, ModuleType) or is_everywhere(value.__name__):
             return value
         wanted = sorted(p[-1] for p in paths if p[:-1] == path and hasattr(value, p[-1]))
-        return _ModulePart(value.__name__, {n: narrowed(getattr(value, n), (*path, n)) for n in wanted})
+        return ModulePart(value.__name__, {n: narrowed(getattr(value, n), (*path, n)) for n in wanted})
 
-    visible = function.get_capture_scope()
+    visible = visible_names(function)
     return {name: narrowed(visible[name], (name,)) for name in sorted(used & visible.keys())}
-
-
-def source_digest(*things: Any) -> str:
-    """Changes with an edit of any function among them, or of what a kernel calls, but not with a move."""
-    return digest(list(_texts(things, set())))
-
-
-def _texts(thing: Any, seen: set[int]) -> Iterator[str]:
-    if isinstance(thing, JITCallable) and not _is_everywhere(thing.__module__):
-        if id(thing) not in seen:
-            seen.add(id(thing))
-            yield thing.src
-            yield str([getattr(thing, name, None) for name in ("noinline", "do_not_specialize")])
-            yield from _texts(scope_of(thing), seen)
-    elif isinstance(thing, dict | tuple | list):
-        for item in thing.values() if isinstance(thing, dict) else thing:
-            yield from _texts(item, seen)
-    elif isinstance(thing, _ModulePart | constexpr):
-        yield from _texts(thing.attributes if isinstance(thing, _ModulePart) else thing.value, seen)
-    elif isinstance(thing, partial):
-        yield from _texts([thing.func, thing.args, thing.keywords], seen)
-    elif isinstance(thing, type) and hasattr(thing, "hash_attrs"):  # One of Triton's aggregates.
-        yield from _texts(thing.hash_attrs, seen)
-    elif isinstance(thing, FunctionType) and not _is_everywhere(thing.__module__):
-        try:
-            yield inspect.getsource(thing)
-        except OSError:  # Typed at a prompt.
-            yield thing.__code__.co_code.hex()
-    else:
-        yield str(as_value(thing))
 
 
 def pack(thing: Any) -> bytes:
     """Raises `pickle.PicklingError` for what another process could only get by running the user's code."""
-    _Packer(file := io.BytesIO(), protocol=5).dump(thing)
+    file = io.BytesIO()
+    _Packer(file, protocol=5).dump(thing)
     return file.getvalue()
 
 
 class _Packer(pickle.Pickler):
+    """Pickles the user's functions by their code, with only the globals that they name."""
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._scopes: dict[FunctionType, dict[str, Any]] = {}
@@ -118,23 +79,24 @@ class _Packer(pickle.Pickler):
             return NotImplemented
         if isinstance(thing, ModuleType):
             return importlib.import_module, (thing.__name__,)
-        if isinstance(thing, _ModulePart):
+        if isinstance(thing, ModulePart):
             return _module, (thing.name,), thing.attributes
         if isinstance(thing, JITCallable):
-            if _is_everywhere(thing.__module__) and _named(thing.__module__, thing.__qualname__) is thing:
+            if is_everywhere(thing.__module__) and _named(thing.__module__, thing.__qualname__) is thing:
                 return _named, (thing.__module__, thing.__qualname__)
             self._scopes[thing.fn] = scope_of(thing)
-            state = {name: value for name, value in vars(thing).items() if name not in _OF_THE_PROCESS}
-            return object.__new__, (type(thing),), state, None, None, _fill_jit_function
-        if isinstance(thing, FunctionType | type) and not _is_everywhere(thing.__module__):
+            return object.__new__, (type(thing),), portable_state(thing), None, None, set_portable_state
+        if isinstance(thing, FunctionType | type) and not is_everywhere(thing.__module__):
             return self._function(thing) if isinstance(thing, FunctionType) else _class(thing)
         if hasattr(type(thing), "data_ptr"):
             raise pickle.PicklingError("it names a tensor")
         return NotImplemented
 
     def _function(self, function: FunctionType) -> Any:
-        code, cells = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
-        if (scope := self._scopes.get(function)) is None:
+        code = function.__code__
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+        scope = self._scopes.get(function)
+        if scope is None:
             scope = {n: function.__globals__[n] for n in _global_names(code) if n in function.__globals__}
         cells = [scope.get(name, value) for name, value in zip(code.co_freevars, cells, strict=True)]
         names = ("__module__", "__name__", "__qualname__", "__defaults__", "__kwdefaults__", "__dict__")
@@ -149,7 +111,7 @@ def _global_names(code: CodeType) -> set[str]:
 def _class(kind: type) -> Any:
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return collections.namedtuple, (kind.__name__, kind._fields)
-    if issubclass(kind, enum.Enum) and _is_everywhere(kind.__base__.__module__):
+    if issubclass(kind, enum.Enum) and is_everywhere(kind.__base__.__module__):
         return kind.__base__, (kind.__name__, {name: m.value for name, m in kind.__members__.items()})
     raise pickle.PicklingError(f"it names the class {kind.__qualname__}")
 
@@ -178,9 +140,4 @@ def _fill_function(function: FunctionType, state: tuple[dict[str, Any], list[Any
         setattr(function, name, value)
 
 
-def _fill_jit_function(function: JITFunction, state: dict[str, Any]) -> None:
-    vars(function).update(state, __globals__=state["fn"].__globals__, hash=None, used_global_vals={})
-    function._hash_lock, function.launch_metadata = threading.RLock(), None
-
-
-_BUILDERS = (_named, _module, _function, _fill_function, _fill_jit_function)
+_BUILDERS = (_named, _module, _function, _fill_function, set_portable_state)

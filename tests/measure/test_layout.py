@@ -2,7 +2,6 @@ from itertools import pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
-
 from tuner.triton_autotune.layout import ALIGNMENT, GUARD, MARGIN, Span, lay_out
 
 STORAGES = [Span(start, start + 5 * MARGIN) for start in (1 << 30, (1 << 30) + 5 * MARGIN, (1 << 40) + 4)]

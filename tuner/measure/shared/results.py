@@ -1,0 +1,217 @@
+"""Launches configurations on shared memory and has the worker compare what they leave, for the oracles."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any, Protocol
+
+from tuner.checking.patterns import NUDGE
+from tuner.checking.vote.differences import Written
+from tuner.checking.vote.voters import LaunchFailed, Voter
+from tuner.measure.arguments import Runner
+from tuner.measure.inspector import HOUSEKEEPING_S
+from tuner.measure.shared.arguments import Nudge, SharedArguments
+from tuner.records.changes import Access, Agreement
+from tuner.records.dtypes import is_exact
+from tuner.records.measurement import Failure
+from tuner.records.values import Configuration
+
+STEADY_LAUNCHES = 4
+_TIE_NUDGES = [Nudge(sign * 2.0**-12, seed) for seed in (1, 2, 3) for sign in (1, -1)]
+"""In opposite pairs, so that a value on the edge between two results falls on each side."""
+
+
+class Configurations(Protocol):
+    """What a vote asks of the problem, beside running it."""
+
+    def options_of(self, configuration: Configuration) -> Configuration:
+        """The parameters that only the compiler sees."""
+
+    def blocks_of(self, configuration: Configuration) -> int: ...
+
+    def derived(self, configuration: Configuration, changes: Mapping[str, Any]) -> Configuration:
+        """One like it, which can be built and run though it is not in the space. None unsets a value."""
+
+
+class SharedResults:
+    """The worker keeps one result at a time, so each comparison is remembered."""
+
+    def __init__(self, runner: Runner, arguments: SharedArguments, configurations: Configurations) -> None:
+        self._runner = runner
+        self._arguments = arguments
+        self._configurations = configurations
+        self._voters: dict[Configuration, Voter] = {}
+        self._elements: dict[str, int] = {}
+        self._floats: set[str] = set()
+        self._kept: Configuration | None = None
+        self._has_response = False
+        self._probed: set[Configuration] = set()
+        """Those whose tolerance allows for cancelling sums, whenever they are kept."""
+        self._agreements: dict[tuple[Configuration, Configuration, bool], dict[str, Agreement]] = {}
+        self._unsteady: dict[Configuration, set[str]] = {}
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        return self._runner.measurer.call(method, *arguments, timeout_s=HOUSEKEEPING_S)
+
+    @contextmanager
+    def launched(
+        self, configuration: Configuration, poison: bool = True, nudged: Nudge | None = None
+    ) -> Iterator[None]:
+        """Raises Failure."""
+        with self._arguments.launching(self._runner, configuration, poison, nudged):
+            self.launch_again(configuration)
+            yield
+
+    def launch_again(self, configuration: Configuration) -> None:
+        self._runner.call("check", configuration)
+
+    def note_response(self, configuration: Configuration, poison: bool = True) -> None:
+        """Has the worker see how the kept result, which must be this one's, responds to its inputs."""
+        with self.launched(configuration, poison, Nudge(NUDGE)):
+            self.ask("note_response")
+
+    def read(
+        self, configuration: Configuration, name: str, poison: bool, nudged: Nudge | None = None
+    ) -> Written:
+        """Raises Failure."""
+        with self._arguments.launching(self._runner, configuration, poison, nudged):
+            before = self._arguments.read(name)
+            self.launch_again(configuration)
+            return Written.between(before, self._arguments.read(name), self.rtol(configuration, name))
+
+    def rtol(self, configuration: Configuration, name: str) -> float:
+        return self.ask("rtol", name, self.rounding(configuration))
+
+    def rounding(self, *configurations: Configuration) -> float:
+        return max(self._arguments.note_access(c).rounding for c in configurations)
+
+    def slightly_nudged(self, configuration: Configuration, name: str, poison: bool) -> Iterator[Written]:
+        try:
+            for nudge in _TIE_NUDGES:
+                yield self.read(configuration, name, poison, nudge)
+        except Failure:  # Its floats may be meant as indices.
+            self._kept = None
+
+    def voter(self, configuration: Configuration) -> Voter:
+        if configuration in self._voters:
+            return self._voters[configuration]
+        with self._blaming(configuration), self.launched(configuration):
+            changes = self.ask("changes")
+            if self._kept is None:
+                self._keep_this(configuration)
+            else:  # The vote will ask for this next.
+                key = self._kept, configuration, self._has_response
+                self._agreements[key] = self.ask("agreements", self.rounding(self._kept, configuration))
+        for name, stretch in self._arguments.stretches.items():
+            self._elements[name] = stretch.elements * (2 if stretch.dtype.kind == "c" else 1)
+            if not is_exact(stretch.dtype):
+                self._floats.add(name)
+        options = self._configurations.options_of(configuration)
+        blocks = self._configurations.blocks_of(configuration)
+        voter = Voter(configuration, options, blocks, self._access_of(configuration), changes)
+        self._voters[configuration] = voter
+        return voter
+
+    def witness(self, like: Voter, changes: Mapping[str, Any]) -> Voter | None:
+        # The user's hooks and grid were not written for it, and may raise anything.
+        with suppress(Exception):
+            return self.voter(self._configurations.derived(like.configuration, changes))
+        return None
+
+    def elements(self, name: str) -> int:
+        return self._elements.get(name, 0)
+
+    def agree(self, one: Voter, other: Voter, name: str) -> bool:
+        if name not in one.changes or name not in other.changes:
+            return False
+        mine, theirs = one.changes[name], other.changes[name]
+        if mine.digest == theirs.digest or self._is_close(one, other, name):
+            return True
+        writes_as_much = abs(mine.written - theirs.written) <= mine.written / 2
+        if one.configuration in self._probed or not (writes_as_much and name in self._floats):
+            return False
+        if mine.was_poisoned and mine.written != theirs.written:
+            return False
+        # The response of a result that varies by itself would excuse anything.
+        if not self.is_steady(one, name):
+            return False
+        self._probed.add(one.configuration)
+        return self._is_close(one, other, name)
+
+    def is_steady(self, voter: Voter, name: str) -> bool:
+        configuration = voter.configuration
+        if configuration not in self._unsteady:
+            unsteady = set()
+            with self._blaming(configuration), self.launched(configuration):
+                self._keep_this(configuration)
+                for _ in range(STEADY_LAUNCHES):
+                    self.launch_again(configuration)
+                    agreements = self.ask("agreements", self.rounding(configuration))
+                    unsteady |= {n for n, agreement in agreements.items() if agreement != Agreement.CLOSE}
+            self._unsteady[configuration] = unsteady
+        return name not in self._unsteady[configuration]
+
+    def written(self, voter: Voter, name: str) -> Written:
+        with self._blaming(voter.configuration):
+            return self.read(voter.configuration, name, poison=True)
+
+    def nudged(self, voter: Voter, name: str) -> Iterator[Written]:
+        return self.slightly_nudged(voter.configuration, name, poison=True)
+
+    def explain(self, right: Voter, wrong: Voter, name: str, called: str) -> str:
+        if name not in wrong.changes:
+            return f"{name} is empty, unlike {called}"
+        self._keep(right.configuration)
+        with self._blaming(wrong.configuration), self.launched(wrong.configuration):
+            return self.ask("explain", name, self.rounding(right.configuration, wrong.configuration), called)
+
+    def _is_close(self, one: Voter, other: Voter, name: str) -> bool:
+        pair = one.configuration, other.configuration
+        key = *pair, one.configuration in self._probed
+        if key not in self._agreements:
+            self._keep(one.configuration)
+            with self._blaming(other.configuration), self.launched(other.configuration):
+                self._agreements[key] = self.ask("agreements", self.rounding(*pair))
+        return self._agreements[key].get(name) == Agreement.CLOSE
+
+    def _keep(self, configuration: Configuration) -> None:
+        if self._kept != configuration:
+            with self._blaming(configuration), self.launched(configuration):
+                self._keep_this(configuration)
+        if configuration in self._probed and not self._has_response:
+            try:
+                self.note_response(configuration)
+            except Failure:  # The worker may be another now, and has no response to go by.
+                with self._blaming(configuration), self.launched(configuration):
+                    self._keep_this(configuration)
+            self._has_response = True
+
+    def _keep_this(self, configuration: Configuration) -> None:
+        self.ask("keep")
+        self.ask("forget_response")
+        self._kept = configuration
+        self._has_response = False
+
+    @contextmanager
+    def _blaming(self, configuration: Configuration) -> Iterator[None]:
+        try:
+            yield
+        except Failure as failure:
+            self._kept = None
+            raise LaunchFailed(configuration, failure) from failure
+
+    def _access_of(self, configuration: Configuration) -> Access[str]:
+        """By the arrays that are compared, of which one may hold several tensors."""
+        access = self._arguments.note_access(configuration)
+        stretches = [stretch for stretch in self._arguments.stretches.values() if stretch.elements]
+
+        def arrays(tensors: frozenset[str]) -> frozenset[str]:
+            return frozenset(stretch.name for stretch in stretches if tensors.intersection(stretch.tensors))
+
+        return replace(
+            access,
+            reads=arrays(access.reads),
+            writes=arrays(access.writes),
+            reads_back=arrays(access.reads_back),
+            atomics=arrays(access.atomics),
+        )

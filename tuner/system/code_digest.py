@@ -1,0 +1,177 @@
+"""A digest of Python functions with all that they lean on: helpers, constants, files and the environment."""
+
+import dis
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import Enum
+from functools import partial
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from tuner.system.digest import digest
+
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_READS_ENVIRONMENT = {"environ", "getenv"}
+_READS_FILES = {"open", "read_text", "read_bytes", "load", "loadtxt", "fromfile", "read_csv"}
+_WRITES_FILES = {"write", "write_text", "write_bytes", "dump", "save", "a", "ab", "w", "wb"}
+_CHANGES_OBJECTS = {"append", "extend", "add", "update", "pop", "setdefault", "STORE_SUBSCR", "STORE_ATTR"}
+_LARGEST_FILE = 64 << 20
+_MOST_ITEMS = 10_000
+
+Unwrap = Callable[[Any], Any]
+"""Gives what stands inside one of a library's wrappers, or else the thing itself."""
+
+
+def behaviour_digest(things: Iterable[Any], unwrap: Unwrap = lambda thing: thing) -> str:
+    """Changes with an edit of these functions or of any user code that they name, but not with a move.
+
+    Installed libraries count only by name, unless one of `things` belongs to them.
+    """
+    walk = _Walk(unwrap)
+    things = list(things)
+    walk.own_packages = {
+        _package_of(unwrap(thing)) for thing in things if isinstance(unwrap(thing), FunctionType)
+    }
+    texts = list(walk.texts(things))
+    return digest(texts, outside_values(walk.words, walk.literals, [Path(), *walk.folders]))
+
+
+def outside_values(words: set[str], literals: Iterable[str], folders: Iterable[Path]) -> dict[str, str]:
+    """Digests of the environment variables and the files that code may read, by the text that names them.
+
+    `words` are the names that the code uses. A file that it may also write is a log, and does not count.
+    """
+    found: dict[str, str] = {}
+    names = sorted(text for text in set(literals) if 0 < len(text) < 4096 and text.isprintable())
+    if words & _READS_ENVIRONMENT:
+        found |= {f"${name}": digest(os.environ[name]) for name in names if name in os.environ}
+    if words & _READS_FILES and _WRITES_FILES.isdisjoint([*words, *names]):
+        for name in names:
+            for path in (folder / name for folder in folders):
+                if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113 (it takes any text)
+                    found[Path(name).name] = file_digest(path)
+    return found
+
+
+def file_digest(path: Path) -> str:
+    status = path.stat()
+    if status.st_size > _LARGEST_FILE:
+        return digest(status.st_size, status.st_mtime_ns)
+    return digest(path.read_bytes())
+
+
+def _package_of(thing: Any) -> str:
+    name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    return (name or "").partition(".")[0]
+
+
+def _codes_in(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes_in(constant)
+
+
+class _Walk:
+    """Goes through everything that some functions name, and spells it out."""
+
+    def __init__(self, unwrap: Unwrap) -> None:
+        self._unwrap = unwrap
+        self._seen: dict[int, Any] = {}
+        self.own_packages: set[str] = set()
+        self.words: set[str] = set()
+        self.literals: set[str] = set()
+        self.folders: list[Path] = []
+
+    def texts(self, thing: Any, attributes: frozenset[str] = frozenset()) -> Iterator[str]:
+        """Of a module, only the `attributes` count, which are those that the code at hand names."""
+        wrapper = thing
+        thing = self._unwrap(wrapper)
+        if isinstance(thing, str | Path):
+            self.literals.add(str(thing))
+            yield os.path.basename(thing) if os.path.isabs(thing) else str(thing)  # noqa: PTH117, PTH119
+        elif isinstance(thing, int | float | complex | bytes | Enum | None):
+            yield repr(thing)
+        elif isinstance(thing, ModuleType):
+            yield from self._module(thing, attributes)
+        elif id(thing) not in self._seen:
+            self._seen[id(thing)] = thing
+            yield from self._compound(thing, attributes, is_wrapped=thing is not wrapper)
+
+    def _compound(self, thing: Any, attributes: frozenset[str], is_wrapped: bool) -> Iterator[str]:
+        parts: Iterable[Any] = ()
+        if isinstance(thing, Mapping) and thing is not os.environ:
+            parts = thing.items() if len(thing) <= _MOST_ITEMS else ()
+        elif isinstance(thing, list | tuple):
+            parts = thing[:_MOST_ITEMS]
+        elif isinstance(thing, set | frozenset):
+            parts = sorted(item for item in map(str, thing) if " at 0x" not in item)
+        elif isinstance(thing, partial):
+            parts = thing.func, thing.args, thing.keywords
+        elif isinstance(thing, MethodType):
+            parts = thing.__func__, thing.__self__
+        elif isinstance(thing, staticmethod | classmethod):
+            parts = [thing.__func__]
+        elif isinstance(thing, property):
+            parts = [thing.fget]
+        elif isinstance(thing, FunctionType) and self._is_own(thing):
+            yield from self._function(thing, is_wrapped)
+        elif isinstance(thing, type) and self._is_own(thing):
+            members = [item for item in vars(thing).items() if item[0] == "__call__" or item[0][:2] != "__"]
+            parts = [*members, *thing.__bases__]
+        elif self._is_own(type(thing)) or type(thing).__name__ == "SimpleNamespace":
+            parts = type(thing), getattr(thing, "__dict__", None)
+        elif callable(thing) and hasattr(thing, "__wrapped__"):
+            parts = [thing.__wrapped__]
+        elif type(thing).__name__ == "dtype" or getattr(thing, "shape", None) == ():
+            yield str(thing)
+        else:
+            yield str(getattr(thing, "__qualname__", type(thing).__qualname__))
+        for part in parts:
+            yield from self.texts(part, attributes)
+
+    def _module(self, module: ModuleType, attributes: frozenset[str]) -> Iterator[str]:
+        yield module.__name__.rpartition(".")[2]
+        if self._is_own(module):
+            for name in sorted(attributes & vars(module).keys()):
+                yield from self.texts(vars(module)[name], attributes - {name})
+
+    def _function(self, function: FunctionType, is_kernel: bool) -> Iterator[str]:
+        codes = list(_codes_in(function.__code__))
+        names = frozenset(name for code in codes for name in code.co_names)
+        steps = [step for code in codes for step in dis.get_instructions(code)]
+        for code in codes:
+            yield code.co_code.hex()
+            yield " ".join(code.co_names)
+            yield from self.texts([value for value in code.co_consts if not isinstance(value, CodeType)])
+        self.words |= names - {"load"} if is_kernel else names
+        self.folders.append(Path(function.__code__.co_filename).parent)
+
+        # What it changes itself is a count or a log of its calls, and no part of what it does.
+        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+        changes_objects = not _CHANGES_OBJECTS.isdisjoint([*names, *(step.opname for step in steps)])
+        visible = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            try:
+                visible[name] = cell.cell_contents
+            except ValueError:  # It has no value yet.
+                continue
+        imported = [sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+        values = [value for name, value in visible.items() if name not in assigned]
+        values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for value in [*values, *(module for module in imported if module and self._is_own(module))]:
+            if not (changes_objects and isinstance(value, list | dict | set)):
+                yield from self.texts(value, names)
+
+    def _is_own(self, thing: Any) -> bool:
+        package = _package_of(thing)
+        if package in ("tuner", "triton", "torch", "numpy") or package in sys.stdlib_module_names - {
+            "__main__"
+        }:
+            return False
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        is_installed = file.startswith(_INSTALLED) or "site-packages" in file or "dist-packages" in file
+        return package in self.own_packages or not is_installed

@@ -1,0 +1,28 @@
+"""The objects that the drop-in runs in worker processes, beside the measuring worker."""
+
+from pathlib import Path
+
+from tuner.build.worker import Compiler
+from tuner.system.process import Deadline
+
+
+class WarmCompiler(Compiler):
+    """A build worker that loads Triton before its first order. It has neither torch nor a GPU."""
+
+    def __init__(self, scratch: Path, deadline: Deadline) -> None:
+        import tuner.backends.triton.access
+        import tuner.backends.triton.captured  # noqa: F401
+
+        super().__init__(scratch, deadline)
+
+
+class DatabaseMaker:
+    """Creates a database. Loading Optuna for that takes a second, which the program need not wait for."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def make(self, storage: str) -> None:
+        from tuner.study.database import Database
+
+        Database(storage).prepare_to_write()
