@@ -1,63 +1,82 @@
-"""PyTorch's packed accessors: a pointer, with the sizes and the strides of its tensor."""
+"""Recognises PyTorch's packed accessors among a kernel's arguments, and finds their tensors' shapes."""
 
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tuner.init.starter.items import Item
+from tuner.init.starter.items import SpecItem
 from tuner.init.survey.formulas import Formula, product
-from tuner.init.survey.host_code import Text
-from tuner.init.survey.tokens import inside
+from tuner.init.survey.host_code import CExpression
+from tuner.init.survey.tokens import items_inside
 
-_SAME_SIZES = re.compile(r"(generic_)?packed_accessor|contiguous|clone|detach|to$|permute")
-_MAKER = re.compile(r"(new_)?(zeros|empty|ones|full|randn?)")
+_KEEPS_SIZES = re.compile(r"(generic_)?packed_accessor|contiguous|clone|detach|to$|permute")
+_TENSOR_FACTORY = re.compile(r"(new_)?(zeros|empty|ones|full|randn?)")
 
 
 @dataclass
-class Accessor:
-    data: Item
-    sizes: Item
-    strides: Item
-    given: list[Formula] | None
+class TorchAccessor:
+    """An argument that is a PackedTensorAccessor: a pointer, with the sizes and the strides of its tensor."""
+
+    data: SpecItem
+    sizes: SpecItem
+    strides: SpecItem
+    given_shape: list[Formula] | None
     """The tensor's sizes, as the file's launch has them."""
 
-    def take(self, shape: list[Formula]) -> None:
-        """For a contiguous tensor."""
-        self.data.shape, self.sizes.values = shape, [*shape]
+    def set_shape(self, shape: list[Formula]) -> None:
+        """Sets the three fields for a contiguous tensor of that shape."""
+        self.data.shape = shape
+        self.sizes.values = list(shape)
         self.strides.values = [product(*shape[axis + 1 :]) for axis in range(len(shape))]
 
 
-def accessors_among(arguments: Iterable[Item]) -> list[Accessor]:
-    """Each one's array gets the argument's name, which is the one that a reference would ask for."""
+def accessors_among(arguments: Iterable[SpecItem]) -> list[TorchAccessor]:
+    """Finds the accessors, and gives each one's array the argument's name, which a reference asks for."""
     found = []
     for argument in arguments:
-        if [leaf.name for leaf in argument.leaves()] == ["data_", "sizes_", "strides_"]:
-            data, sizes, strides = argument.leaves()
-            data.name, data.text, argument.name = argument.name, None, f"{argument.name}_accessor"
-            for item, part in ((sizes, "sizes"), (strides, "strides")):
-                item.name, item.form = f"{data.name}_{part}", "extent"
-            given = _shape(argument.text, len(sizes.values)) if argument.text else None
-            found.append(Accessor(data, sizes, strides, given))
+        if [leaf.name for leaf in argument.leaves()] != ["data_", "sizes_", "strides_"]:
+            continue
+        data, sizes, strides = argument.leaves()
+        name = argument.name
+        argument.name = f"{name}_accessor"
+        data.name = name
+        data.expression = None
+        sizes.name = f"{name}_sizes"
+        sizes.form = "extent"
+        strides.name = f"{name}_strides"
+        strides.form = "extent"
+        given_shape = _shape(argument.expression, len(sizes.values)) if argument.expression else None
+        found.append(TorchAccessor(data, sizes, strides, given_shape))
     return found
 
 
-def _shape(text: Text, rank: int) -> list[Formula] | None:
-    """Of the tensor that `text` starts with. One that is made like another has that one's."""
-    name, site = text.words[0], text.site
-    if made := next(site.definitions([name]), None):
-        words = made.words
-        for at, word in enumerate(words[:-2]):
-            if word.endswith("_like") and words[at + 1] == "(":
-                return _shape(Text(words[at + 2 :], made.site), rank)
-            if _MAKER.fullmatch(word) and list(words[at + 1 : at + 3]) == ["(", "{"]:
-                return _all([Text(size, made.site) for size in inside(words, at + 2)], rank)
-        if words[2:] and _SAME_SIZES.match(words[2]):
-            shape, order = _shape(made, rank), re.search(r"permute\(\{?([\d,]+)", "".join(words))
-            axes = [int(axis) for axis in re.findall(r"\d+", order[1])] if order else [*range(rank)]
-            return [shape[axis] for axis in axes] if shape and sorted(axes) == [*range(rank)] else None
-    return _all([Text([name, ".", "size", "(", str(axis), ")"], site) for axis in range(rank)], rank)
+def _shape(expression: CExpression, rank: int) -> list[Formula] | None:
+    """The shape of the tensor that an expression starts with, from the call that made the tensor."""
+    name = expression.tokens[0]
+    definition = next(expression.position.definitions([name]), None)
+    if definition:
+        tokens = definition.tokens
+        for at, token in enumerate(tokens[:-2]):
+            if token.endswith("_like") and tokens[at + 1] == "(":
+                return _shape(CExpression(tokens[at + 2 :], definition.position), rank)
+            if _TENSOR_FACTORY.fullmatch(token) and list(tokens[at + 1 : at + 3]) == ["(", "{"]:
+                sizes = [CExpression(size, definition.position) for size in items_inside(tokens, at + 2)]
+                return _formulas(sizes, rank)
+        if len(tokens) > 2 and _KEEPS_SIZES.match(tokens[2]):  # As in `other . contiguous ( )`.
+            shape = _shape(definition, rank)
+            axes = list(range(rank))
+            if permutation := re.search(r"permute\(\{?([\d,]+)", "".join(tokens)):
+                axes = [int(axis) for axis in re.findall(r"\d+", permutation[1])]
+            if not shape or sorted(axes) != list(range(rank)):
+                return None
+            return [shape[axis] for axis in axes]
+    sizes = [
+        CExpression([name, ".", "size", "(", str(axis), ")"], expression.position) for axis in range(rank)
+    ]
+    return _formulas(sizes, rank)
 
 
-def _all(sizes: list[Text], rank: int) -> list[Formula] | None:
-    formulas = [formula for size in sizes if (formula := size.formula())]
+def _formulas(sizes: list[CExpression], rank: int) -> list[Formula] | None:
+    """The formulas of the sizes, if there are `rank` of them and each has one."""
+    formulas = list(filter(None, (size.formula() for size in sizes)))
     return formulas if len(formulas) == len(sizes) == rank else None

@@ -10,10 +10,12 @@ from tuner.system.errors import InputError, did_you_mean
 
 
 def kernels_in(file: Preprocessed, wanted: str | None, *, on_gpu: bool) -> list[Declaration]:
-    """Those of that name, or all."""
+    """The file's kernels of the `wanted` name, with or without its namespaces; all if none is wanted."""
     found = [d for d in file.outline.kernels() if not d.is_specialisation]
-    found = [d for d in found if d.is_kernel or not on_gpu]
-    if not (name := _name_and_line(wanted)[0]):
+    if on_gpu:
+        found = [d for d in found if d.is_kernel]
+    name, _ = _name_and_line(wanted)
+    if not name:
         return found
     return [d for d in found if d.name == name] or [d for d in found if d.name.endswith(f"::{name}")]
 
@@ -23,19 +25,24 @@ def is_overloaded(file: Preprocessed, kernel: Declaration) -> bool:
 
 
 def chosen_kernel(file: Preprocessed, path: Path, wanted: str | None, *, on_gpu: bool) -> Declaration:
-    found, (name, line) = kernels_in(file, wanted, on_gpu=on_gpu), _name_and_line(wanted)
+    """The one kernel that `wanted` means. If there is none, or several, the error lists the choices."""
+    name, line = _name_and_line(wanted)
+    found = kernels_in(file, wanted, on_gpu=on_gpu)
     if name and not found:
         known = [d.name for d in kernels_in(file, None, on_gpu=on_gpu)]
         raise InputError(f"{path}: no kernel '{name}'{did_you_mean(name, known)}")
-    if not (found := [d for d in found if d.first[0] == path.name] or found):
+    if not found:
         raise InputError(f'{path}: found no __global__, __tile_global__ or extern "C" void function')
-    if len(distinct := list(dict.fromkeys(d.name for d in found))) > 1:
+    # Kernels in headers count only if the file itself has none.
+    found = [d for d in found if d.first.file == path.name] or found
+    distinct = list(dict.fromkeys(d.name for d in found))
+    if len(distinct) > 1:
         raise InputError(f"{path} has the kernels {', '.join(distinct)}; choose one with --name")
-    there = [d for d in found if line is None or d.first[1] <= line <= d.last[1]]
-    if len(there) != 1:
+    at_line = [d for d in found if line is None or d.first.line <= line <= d.last.line]
+    if len(at_line) != 1:
         cause = f"no {distinct[0]} is at line {line}" if line is not None else f"{distinct[0]} is overloaded"
-        raise InputError(f"{path}: {cause}; choose one of these:\n" + "\n".join(map(_offer, found)))
-    return there[0]
+        raise InputError(f"{path}: {cause}; choose one of these:\n" + "\n".join(map(_option_for, found)))
+    return at_line[0]
 
 
 def _name_and_line(wanted: str | None) -> tuple[str, int | None]:
@@ -43,6 +50,6 @@ def _name_and_line(wanted: str | None) -> tuple[str, int | None]:
     return name.partition("<")[0].strip(), int(line) if line else None
 
 
-def _offer(kernel: Declaration) -> str:
-    types = ", ".join(text_of(parameter.kind) for parameter in kernel.parameters or [])
-    return f"  --name {kernel.name}:{kernel.first[1]}  ({types})"
+def _option_for(kernel: Declaration) -> str:
+    types = ", ".join(text_of(parameter.type_tokens) for parameter in kernel.parameters or [])
+    return f"  --name {kernel.name}:{kernel.first.line}  ({types})"

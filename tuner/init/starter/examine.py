@@ -1,51 +1,43 @@
 """Gets a file as far as compiling, with one of its kernels chosen, and keeps what the compiler says."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from tuner.backends.cxx.source import read_source
+from tuner.backends.cxx.source import CxxSource, read_source
 from tuner.backends.cxx.toolchains import cuda_toolchain, host_toolchain
-from tuner.backends.cxx.toolkits import LIBRARIES
 from tuner.init.draft import Draft
-from tuner.init.starter import names
+from tuner.init.starter import compile_errors, names
 from tuner.init.starter.choice import chosen_kernel, is_overloaded, kernels_in
-from tuner.init.starter.macros import Macros
-from tuner.init.starter.template import Template
-from tuner.init.survey.compiler import Compiler, Preprocessed
-from tuner.init.survey.debug_types import demangled, read_types
+from tuner.init.starter.macros import FixedMacro, Macros
+from tuner.init.starter.template import KernelTemplate
+from tuner.init.survey.compiler import Preprocessed, ProbeCompiler
+from tuner.init.survey.debug_types import CType, DeviceVariable, demangled, read_types
 from tuner.init.survey.host_code import HostCode
-from tuner.init.survey.lifting import lifted
-from tuner.init.survey.outline import Place
-from tuner.init.survey.ptx import Entry, entries
+from tuner.init.survey.kernel_copy import kernel_copy
+from tuner.init.survey.launches import find_launch
+from tuner.init.survey.ptx import PtxKernel, kernel_symbols
+from tuner.init.survey.tokens import occurrences
 from tuner.records.build import CompileFailure
 from tuner.system.errors import InputError
 
-MAX_ATTEMPTS, MAX_GUARDS = 40, 8
-_Answer = TypeVar("_Answer")
-_MISSING = re.compile(r"fatal error: '?([^:'\n]+)(?:: No such file|' file not found)")
-_UNDEFINED = re.compile(
-    r"""identifier "(\w+)" is undefined|"""
-    r"""'(\w+)' (?:was not declared|does not name|has not been)|undeclared identifier '(\w+)'"""
-)
-_TESTED = re.compile(r"#\s*if(?:def\s|\s+defined\W)\s*([A-Za-z]\w*)")
-_NOT_IN_STD = re.compile(r'namespace "std" has no member "(\w+)"')
-_STANDARD_HEADERS = {
-    r"mem\w+": "cstring", "numeric_limits": "limits", r"min|max|clamp|swap": "algorithm",
-    r"(is_|enable_if|conditional|remove_|decay)\w*": "type_traits", r"u?int\d+_t": "cstdint", ".*": "cmath",
-}  # fmt: skip
-_HEADERS = {
-    r"(__)?half2?": "cuda_fp16.h", r"(__)?nv_bfloat162?": "cuda_bf16.h", r"__nv_fp8_\w+": "cuda_fp8.h",
-    r"u?int\d+_t": "stdint.h", r"(FLT|DBL)_\w+": "float.h", "size_t": "stddef.h",
-    r"cu(Float|Double)?Complex": "cuComplex.h",
-}  # fmt: skip
+MAX_ATTEMPTS = 40
+MAX_GUARDS = 8
+_Result = TypeVar("_Result")
+_IFDEF = re.compile(r"#\s*if(?:def\s|\s+defined\W)\s*([A-Za-z]\w*)")
 _LIBRARY_TYPES = {"cufftComplex": "float2", "cufftDoubleComplex": "double2", "cufftDoubleReal": "double"}
-_NEARBY = (".", "include", "includes", "inc", "src", "common", "Common", "common/inc")
+_HEADER_FOLDERS = (".", "include", "includes", "inc", "src", "common", "Common", "common/inc")
 
 
-class Examined:
+class ExaminedKernel:
+    """One kernel of a source file, and all that the compiler tells about it.
+
+    Where the file does not compile as it is, this adds the folders, flags and macros that it seems to lack,
+    and failing that compiles a copy with only the kernel in it.
+    """
+
     def __init__(
         self,
         path: Path,
@@ -54,183 +46,220 @@ class Examined:
         flags: Sequence[str],
         draft: Draft,
         scratch: Path,
-        freed: Mapping[str, tuple[int, Place]],
+        removed_defines: Mapping[str, FixedMacro],
     ) -> None:
-        """`freed` has the macros whose #define is left out, with their values and places."""
-        self.source, self._draft = read_source(path, include, flags), draft
-        code = self.source.code
-        language = (
-            "tile" if "__tile_global__" in code else "cuda" if re.search(r"__global__|<<<", code) else "host"
-        )
-        toolchain = host_toolchain() if language == "host" else cuda_toolchain("nvcc")
-        arch = "sm_90a" if re.search(r"\bwgmma\.|\bsetmaxnreg\b", code) else "sm_90"
-        flags = [*flags, *["-arch=sm_90a"] * (arch == "sm_90a" and not any("arch" in flag for flag in flags))]
-        self.compiler = Compiler(
-            language, toolchain, path, self.source.files[path], scratch, [*include], flags, arch
-        )
-        self.is_lifted = False
+        """`removed_defines` has the macros whose #define is taken out, so that the spec can set them."""
+        self._draft = draft
+        self.source = read_source(path, include, flags)
+        self.compiler = _compiler_for(self.source, path, include, flags, scratch)
+        self.is_copy = False
+        """Whether the compiler's text has been cut down to the kernel and what it uses."""
         self.macros = Macros()
-        lines = self.compiler.text.split(b"\n")
-        for name, (value, (_, line)) in freed.items():
-            self.macros.supply(name, value)
-            lines[line - 1] = f"// The spec sets {name}.".encode()
-        self.compiler.text = b"\n".join(lines)
-        self.words: set[str] = set()
-        """Those of the kernel and of all that it uses."""
-        self._file = self._preprocessed(wanted)
-        self.source = read_source(path, self.compiler.include, flags, self.compiler.text)
-        self.kernel = chosen_kernel(self._file, path, wanted, on_gpu=self.compiler.on_gpu)
-        if self.kernel.is_kernel and "global" in self.kernel.attributes:
-            self.compiler.language = "cuda"
-        marked = self.macros.mark(self.compiler, self._file, self.source)
-        same = f"{self.kernel.name}:{self.kernel.first[1]}"
-        marked_kernel = chosen_kernel(marked, path, same, on_gpu=self.compiler.on_gpu)
+        self.used_tokens: set[str] = set()
+        """The tokens of the kernel and of all that it uses. Empty until the kernel has been chosen."""
+        self._remove_defines(removed_defines)
+
+        compiler = self.compiler
+        self._file = self._preprocess(wanted)
+        self.source = read_source(path, compiler.include, compiler.flags, compiler.text)
+        self.kernel = chosen_kernel(self._file, path, wanted, on_gpu=compiler.on_gpu)
+        if "global" in self.kernel.attributes:  # The file may have Tile kernels too.
+            compiler.language = "cuda"
+
+        self.macros.classify(self._file, self.source)
+        marked = self.macros.mark(compiler, self._file)
+        name_and_line = f"{self.kernel.name}:{self.kernel.first.line}"
+        self.marked_kernel = chosen_kernel(marked, path, name_and_line, on_gpu=compiler.on_gpu)
+        """The kernel with marks for its macros' values; see `Macros.mark`."""
         self.host = HostCode(marked.outline, self.macros.marks)
-        self.launch = self.host.launch_of(marked_kernel) if self.compiler.on_gpu else None
-        self.marked_kernel = marked_kernel
-        self.template = Template(marked_kernel, self.host, self.launch, self.first_value)
-        self.words = {
-            word for d in marked.outline.used_by(marked_kernel, self.template.words) for word in d.words
-        }
-        self.macros.find_switches(self.compiler, marked, marked_kernel, self.source)
-        if self.compiler.stand_ins:
-            self._lift(f"no folder of --include has {' or '.join(self.compiler.stand_ins)}")
+        self.launch = find_launch(self.host, self.marked_kernel) if compiler.on_gpu else None
+        self.template = KernelTemplate(self.marked_kernel, self.host, self.launch, self._guess_value)
+        self.used_tokens = set(marked.outline.tokens_used_by(self.marked_kernel, self.template.tokens))
+        self.macros.find_switches(compiler, marked, self.marked_kernel, self.source)
+
+        if compiler.missing_headers:
+            self._switch_to_copy(f"no folder of --include has {' or '.join(compiler.missing_headers)}")
         elif is_overloaded(self._file, self.kernel):
-            self._lift("a spec cannot tell it from its overloads")
-        self._compile()
+            self._switch_to_copy("a spec cannot tell it from its overloads")
+        self.ptx = self._compile_to_ptx() if compiler.language == "cuda" else None
+        self.argument_types, self.device_variables = self._read_types()
 
-    def first_value(self, name: str) -> int:
-        words = self.kernel.words
-        is_flat = not any(words[at : at + 3] == ["threadIdx", ".", "y"] for at in range(len(words)))
-        return names.first_value(name, is_flat=is_flat)
+    def body_text(self) -> str:
+        """The kernel's body with a space between every two tokens, for regular expressions to search."""
+        return " ".join(self.marked_kernel.tokens[self.marked_kernel.body_start :])
 
-    def _compile(self) -> None:
-        compiler, macros = self.compiler, self.macros
+    def used_text(self) -> str:
+        """The kernel and all that it uses, spaced like `body_text`."""
+        return " ".join(self.host.outline.tokens_used_by(self.marked_kernel))
 
-        def function() -> str:
-            return self.template.instance(macros.values)
+    def _remove_defines(self, removed: Mapping[str, FixedMacro]) -> None:
+        lines = self.compiler.text.split(b"\n")
+        for name, macro in removed.items():
+            self.macros.supply(name, macro.value)
+            lines[macro.defined_at.line - 1] = f"// The spec sets {name}.".encode()
+        self.compiler.text = b"\n".join(lines)
 
-        is_used = sum(self.kernel.names[0] in d.words for d in self._file.outline.declarations) > 1
-        if self.template.is_open and is_used and compiler.language == "cuda" and not self.is_lifted:
-            self.template.adopt(
-                map(demangled, entries(self._persist(lambda: compiler.ptx(macros.given(), None))))
-            )
-        self.entry = None
-        if compiler.language == "cuda":
-            self.entry = Entry(self._persist(lambda: compiler.ptx(macros.given(), function())))
+    def _guess_value(self, name: str) -> int:
+        uses_y = next(occurrences(self.kernel.tokens, "threadIdx", ".", "y"), None) is not None
+        return names.guess_value(name, is_1d_block=not uses_y)
 
-        def describe(*, instantiated: bool) -> None:
-            image = self._persist(
-                lambda: compiler.with_debug_information(macros.given(), function(), instantiated=instantiated)
-            )
-            self.types, self.variables = read_types(image)
-
-        # The PTX has already shown that a CUDA C++ template can be instantiated, and that takes long.
-        describe(instantiated=not self.entry)
-        if not all(kind.nbytes for kind in self.types):  # A struct that only the kernel's code completes.
-            describe(instantiated=True)
-
-    def _preprocessed(self, wanted: str | None) -> Preprocessed:
-        """If the kernel stands under an #ifdef that its build would meet, with that macro defined."""
+    def _preprocess(self, wanted: str | None) -> Preprocessed:
+        """Preprocesses the file. If an #ifdef hides the kernel, its macro is added to the flags."""
         compiler = self.compiler
 
-        def ask() -> Preprocessed:
-            return compiler.preprocess(self.macros.given())
+        def preprocess() -> Preprocessed:
+            return compiler.preprocess(self.macros.definitions())
 
-        file, text = self._persist(ask), compiler.text.decode("latin-1")
+        file = self._retry_with_fixes(preprocess)
         if not compiler.on_gpu or kernels_in(file, wanted, on_gpu=True):
             return file
-        for name in list(dict.fromkeys(_TESTED.findall(text.rpartition("__global__")[0])))[:MAX_GUARDS]:
+        before_last_kernel = compiler.text.decode("latin-1").rpartition("__global__")[0]
+        guards = list(dict.fromkeys(_IFDEF.findall(before_last_kernel)))
+        for name in guards[:MAX_GUARDS]:
             compiler.flags.append(f"-D{name}")
             with suppress(InputError):
-                if kernels_in(other := self._persist(ask), wanted, on_gpu=True):
+                with_guard = self._retry_with_fixes(preprocess)
+                if kernels_in(with_guard, wanted, on_gpu=True):
                     self._draft.note(f"the kernel exists only with -D{name}, which is among the flags")
-                    return other
+                    return with_guard
             compiler.flags.pop()
         return file
 
-    def _persist(self, ask: Callable[[], _Answer]) -> _Answer:
-        """Asks again for as long as a failure has a remedy."""
+    def _compile_to_ptx(self) -> PtxKernel:
+        compiler = self.compiler
+        macros = self.macros
+        mentions = [d for d in self._file.outline.declarations if self.kernel.names[0] in d.tokens]
+        may_have_instances = len(mentions) > 1 and not self.is_copy
+        if self.template.has_guesses and may_have_instances:
+            file_ptx = self._retry_with_fixes(lambda: compiler.ptx(macros.definitions(), None))
+            self.template.replace_guesses(map(demangled, kernel_symbols(file_ptx)))
+        return PtxKernel(self._retry_with_fixes(lambda: compiler.ptx(macros.definitions(), self._instance())))
+
+    def _read_types(self) -> tuple[list[CType], list[DeviceVariable]]:
+        def read(*, instantiate: bool) -> tuple[list[CType], list[DeviceVariable]]:
+            def build() -> bytes:
+                definitions = self.macros.definitions()
+                return self.compiler.debug_binary(definitions, self._instance(), instantiate=instantiate)
+
+            return read_types(self._retry_with_fixes(build))
+
+        # The PTX has already shown that a CUDA C++ template can be instantiated, and that takes long.
+        types, variables = read(instantiate=not self.ptx)
+        if all(ctype.nbytes for ctype in types):
+            return types, variables
+        return read(instantiate=True)  # Some struct is only completed by the kernel's code.
+
+    def _instance(self) -> str:
+        return self.template.instance(self.macros.values)
+
+    def _retry_with_fixes(self, run_compiler: Callable[[], _Result]) -> _Result:
+        """Runs the compiler again after each failure that `_fix` can do something about."""
         for _ in range(MAX_ATTEMPTS):
             try:
-                return ask()
+                return run_compiler()
             except CompileFailure as failure:
-                last = failure
-                if not self._remedy(failure):
+                last_failure = failure
+                if not self._fix(failure):
                     break
-        missing = ", ".join(self.compiler.stand_ins[:5])
-        hint = f"\nNot found: {missing}. --include names a folder of headers." * bool(missing)
-        if extras := sorted(
-            {found[0] for name in self.compiler.stand_ins if (found := re.match(LIBRARIES, name))}
-        ):
-            hint += f"\nFor CUDA's own: pip install 'cuda-toolkit[{','.join(extras)}]'"
-        if re.search(r"\btexture\s*<", self.source.code):
-            hint += "\nIt has a texture reference, `texture<…>`. Since CUDA 12, only texture objects compile."
-        errors = [line[:300] for line in last.log.splitlines() if re.search(r"\b(error|fatal)\b.*:", line)]
-        raise InputError(
-            f"{self.source.path} does not compile:\n" + "\n".join(errors[:5] or [str(last)]) + hint
-        )
+        raise compile_errors.does_not_compile(self.source, self.compiler.missing_headers, last_failure)
 
-    def _remedy(self, failure: CompileFailure) -> bool:
-        compiler, code = self.compiler, self.source.code
-        if (missing := _MISSING.search(failure.log)) and not self.is_lifted:
-            return self._find_header(missing[1])
+    def _fix(self, failure: CompileFailure) -> bool:
+        """Changes the folders, flags, macros or text to get past a failure. False if nothing can help."""
+        compiler = self.compiler
+        header = compile_errors.missing_header(failure.log)
+        if header and not self.is_copy:
+            return self._find_header(header)
         if "#error" in failure.log:
-            required = re.findall(r"#\s*if(?:ndef\s|\s*!\s*defined\W)\s*(\w+).*\s*#\s*error", code)
-            return any([self._supply(name) for name in required if names.is_tunable(name)])  # noqa: C419
-        if compiler.stand_ins and (members := _NOT_IN_STD.findall(failure.log)):
-            headers = {_header_of(member, _STANDARD_HEADERS) for member in members}
-            if lacking := sorted({f"--pre-include={header}" for header in headers} - {*compiler.flags}):
-                compiler.flags += lacking
+            required = re.findall(
+                r"#\s*if(?:ndef\s|\s*!\s*defined\W)\s*(\w+).*\s*#\s*error", self.source.code
+            )
+            return self._define_all(name for name in required if names.is_tunable(name))
+        if compiler.missing_headers:  # They may have included the standard ones.
+            flags = {f"--pre-include={name}" for name in compile_errors.missing_standard_headers(failure.log)}
+            new_flags = sorted(flags - set(compiler.flags))
+            if new_flags:
+                compiler.flags += new_flags
                 return True
-        undefined = dict.fromkeys("".join(found) for found in _UNDEFINED.findall(failure.log))
-        if any([self._supply(name) for name in undefined if name in self.words]):  # noqa: C419
+        undefined = compile_errors.undefined_names(failure.log)
+        if self._define_all(name for name in undefined if name in self.used_tokens):
             return True
-        if self.words and not self.is_lifted and compiler.on_gpu:
-            self._lift(f"the rest of the file does not compile here: {failure}")
+        if self.used_tokens and not self.is_copy and compiler.on_gpu:
+            self._switch_to_copy(f"the rest of the file does not compile here: {failure}")
             return True
         return False
 
     def _find_header(self, name: str) -> bool:
+        """Adds the nearby folder that has a header, or else has it taken as empty. False if it already is."""
         compiler = self.compiler
-        if name in compiler.stand_ins:
+        if name in compiler.missing_headers:
             return False
         for parent in compiler.path.parents[:4]:
-            for folder in ((parent / below).resolve() for below in _NEARBY):
+            for below in _HEADER_FOLDERS:
+                folder = (parent / below).resolve()
                 if (folder / name).is_file() and folder not in compiler.include:
                     compiler.include.append(folder)
                     return True
             if (parent / ".git").exists():
                 break
-        compiler.stand_ins.append(name)
+        compiler.missing_headers.append(name)
         return True
 
-    def _supply(self, name: str) -> bool:
-        """For a name that the file expects from its build, or from a header that its includer has."""
-        code, flags = self.source.code, self.compiler.flags
-        if header := _header_of(name, _HEADERS):
-            flag = f"--pre-include={header}" if self.compiler.on_gpu else f"-include{header}"
-        elif re.search(
-            rf"[(,;{{]\s*(const\s+)?{name}(\s*\*\s*(const|__restrict)|[ \t]+\w+\s*[,;=)\[])", code
-        ) or any(name in parameter.kind for parameter in (self.words and self.kernel.parameters) or []):
-            flag = f"-D{name}={_LIBRARY_TYPES.get(name, 'float')}"
-        elif name in self.macros.supplied or re.search(rf"\b{name}[ \t]*(\(|::|\.|->|\[)", code):
+    def _define_all(self, undefined: Iterable[str]) -> bool:
+        """Tries to define every one of the names, and returns whether any was defined."""
+        were_defined = [self._define(name) for name in undefined]
+        return any(were_defined)
+
+    def _define(self, name: str) -> bool:
+        """Supplies a header, a type or a number for a name that the file leaves to its build or includer.
+
+        Returns False if that was tried before, or if the name is used as a function, namespace or object.
+        """
+        header = compile_errors.header_declaring(name)
+        if header:
+            return self._add_flag(f"--pre-include={header}" if self.compiler.on_gpu else f"-include{header}")
+        if self._is_used_as_type(name):
+            return self._add_flag(f"-D{name}={_LIBRARY_TYPES.get(name, 'float')}")
+        if name in self.macros.supplied or re.search(rf"\b{name}[ \t]*(\(|::|\.|->|\[)", self.source.code):
             return False
-        else:
-            self.macros.supply(
-                name, self.first_value(name) if self.words else names.first_value(name, is_flat=True)
-            )
+        value = self._guess_value(name) if self.used_tokens else names.guess_value(name, is_1d_block=True)
+        self.macros.supply(name, value)
+        return True
+
+    def _is_used_as_type(self, name: str) -> bool:
+        declaration = rf"[(,;{{]\s*(const\s+)?{name}(\s*\*\s*(const|__restrict)|[ \t]+\w+\s*[,;=)\[])"
+        if re.search(declaration, self.source.code):
             return True
-        if flag in flags:
+        if not self.used_tokens:  # No kernel has been chosen yet.
             return False
-        flags.append(flag)
+        return any(name in parameter.type_tokens for parameter in self.kernel.parameters or [])
+
+    def _add_flag(self, flag: str) -> bool:
+        if flag in self.compiler.flags:
+            return False
+        self.compiler.flags.append(flag)
         return True
 
-    def _lift(self, reason: str) -> None:
-        self.compiler.text = lifted(self.compiler, self._file, self.kernel, self.template.words)
-        self.is_lifted = True
+    def _switch_to_copy(self, reason: str) -> None:
+        self.compiler.text = kernel_copy(self.compiler, self._file, self.kernel, self.template.tokens)
+        self.is_copy = True
         self._draft.note(f"the spec tunes a copy of the kernel and what it uses, since {reason}")
 
 
-def _header_of(name: str, headers: Mapping[str, str]) -> str | None:
-    return next((header for pattern, header in headers.items() if re.fullmatch(pattern, name)), None)
+def _compiler_for(
+    source: CxxSource, path: Path, include: Sequence[Path], flags: Sequence[str], scratch: Path
+) -> ProbeCompiler:
+    """The compiler for the language and the architecture that the source's text suggests."""
+    if "__tile_global__" in source.code:
+        language = "tile"
+    elif re.search(r"__global__|<<<", source.code):
+        language = "cuda"
+    else:
+        language = "host"
+    toolchain = host_toolchain() if language == "host" else cuda_toolchain("nvcc")
+    arch = "sm_90a" if re.search(r"\bwgmma\.|\bsetmaxnreg\b", source.code) else "sm_90"
+    all_flags = list(flags)
+    if arch == "sm_90a" and not any("arch" in flag for flag in flags):
+        all_flags.append("-arch=sm_90a")
+    return ProbeCompiler(
+        language, toolchain, path, source.files[path], scratch, list(include), all_flags, arch
+    )

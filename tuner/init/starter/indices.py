@@ -1,77 +1,116 @@
 """How a kernel computes its place in the problem from its block's index."""
 
 import ast
+from dataclasses import dataclass
 
-from tuner.init.starter.plan import Plan
-from tuner.init.survey.formulas import Formula, constant, filled, names_in, tidy, value_of
-from tuner.init.survey.host_code import HostCode, Site, Text
-from tuner.init.survey.tokens import Words, outermost, places
+from tuner.init.starter.plan import SpecPlan
+from tuner.init.survey.formulas import Formula, constant, names_in, simplified, substituted, value_of
+from tuner.init.survey.host_code import CExpression, FunctionPosition, HostCode
+from tuner.init.survey.tokens import Tokens, find_outermost, occurrences
 
-_INDICES = [f"{name}.{axis}" for name in ("blockIdx", "threadIdx") for axis in "xyz"]
+_BLOCK_INDICES = ["blockIdx.x", "blockIdx.y", "blockIdx.z"]
+_INDICES = [*_BLOCK_INDICES, "threadIdx.x", "threadIdx.y", "threadIdx.z"]
+_BLOCK_SIZES = ["blockDim.x", "blockDim.y", "blockDim.z"]
 
 
-class Indices:
-    """The kernel's own variables, as formulas of the block's and the thread's index."""
+@dataclass
+class AxisIndexing:
+    """How the blocks along one axis of the grid divide the problem. None is unknown."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._kernel = plan, plan.file.marked_kernel
-        self.meanings: dict[str, Formula] = {
-            name: ast.Name(name) for name in (*plan.parameters, *plan.defines)
-        }
-        self.meanings |= {
-            name: constant(v) for name, v in plan.file.macros.values.items() if name not in plan.values
-        }
-        self.meanings |= {leaf.name: leaf.values[0] for leaf in plan.leaves if leaf.values and leaf.values[0]}
-        for argument in plan.file.template.arguments:
+    step: Formula | None
+    """How much one block covers: `TILE` in `i = blockIdx.x * TILE + threadIdx.x`."""
+    extent: Formula | None
+    """The size that the index is compared with: `n` in `if (i < n)`."""
+
+
+class IndexReader:
+    """A reader of the kernel's own variables, as formulas of the block's and the thread's index."""
+
+    def __init__(self, plan: SpecPlan) -> None:
+        examined = plan.examined
+        self._plan = plan
+        self._kernel = examined.marked_kernel
+        self._meanings: dict[str, Formula] = {}
+        """What each name that the kernel gets from outside is in the spec."""
+        for name in (*plan.parameters, *plan.defines):
+            self._meanings[name] = ast.Name(name)
+        for name, value in examined.macros.values.items():
+            if name not in plan.values:
+                self._meanings[name] = constant(value)
+        for leaf in plan.leaves:
+            if leaf.values and leaf.values[0]:
+                self._meanings[leaf.name] = leaf.values[0]
+        for argument in examined.template.arguments:
             if argument.value is not None:
-                self.meanings.setdefault(argument.parameter.name, constant(argument.value))
-        kept = [*self.meanings, *_INDICES, *(f"blockDim.{axis}" for axis in "xyz")]
-        self._code = HostCode(plan.file.host.outline, plan.file.macros.marks, kept)
+                self._meanings.setdefault(argument.parameter.name, constant(argument.value))
+        untraced = [*self._meanings, *_INDICES, *_BLOCK_SIZES]
+        self._code = HostCode(examined.host.outline, examined.macros.marks, untraced)
 
-    def read(self, words: Words, at: int) -> Formula | None:
-        formula = Text(words, Site(self._code, self._kernel, at)).formula()
-        members = {
-            name: self.meanings[last]
-            for name in self._code.values
-            if (last := name.rpartition(".")[2]) in self.meanings
-        }
-        constants = {name: value for name, value in self._code.values.items() if value}
-        return formula and filled(filled(formula, members | constants), self.meanings)
+    def set_block(self, block: list[Formula]) -> None:
+        """Gives `blockDim` its sizes in the formulas that are read from now on."""
+        self._meanings.update(zip(_BLOCK_SIZES, block, strict=False))
 
-    def step_and_extent(self, axis: int) -> tuple[Formula | None, Formula | None]:
-        """What one block covers along an axis, and the size that the kernel compares its place with."""
-        words, values, found = self._kernel.words, self._plan.values, []
+    def read(self, tokens: Tokens, at: int) -> Formula | None:
+        """The formula, in the spec's names, for an expression that stands at token `at` of the kernel."""
+        formula = CExpression(tokens, FunctionPosition(self._code, self._kernel, at)).formula()
+        if not formula:
+            return None
+        variables = {}
+        for name, value in self._code.values.items():
+            member = name.rpartition(".")[2]  # The field `rows` of an argument is read as `params.rows`.
+            if value:
+                variables[name] = value
+            elif member in self._meanings:
+                variables[name] = self._meanings[member]
+        return substituted(substituted(formula, variables), self._meanings)
+
+    def indexing(self, axis: int) -> AxisIndexing:
+        """Reads an axis's indexing from the assignments that use `blockIdx`.
+
+        Of several, one whose variable is compared with a size is preferred, and then the largest step.
+        """
+        tokens = self._kernel.tokens
+        values = self._plan.values
+        block_index = _BLOCK_INDICES[axis]
         zeros = dict.fromkeys(_INDICES, constant(0))
-        for at in (at for at in places(words, "=") if at > self._kernel.body):
-            end = next((i for i in outermost(words, at) if words[i] in (";", ",", ")")), at)
-            formula = self.read(words[at + 1 : end], at - 1)
-            if not formula or _INDICES[axis] not in names_in(formula):
+        steps: list[tuple[AxisIndexing, float]] = []
+        for at in occurrences(tokens, "="):
+            if at <= self._kernel.body_start:
                 continue
-            stride = tidy(filled(formula, zeros | {_INDICES[axis]: constant(1)}))
-            starts_at_zero = value_of(tidy(filled(formula, zeros)), values) == 0
-            is_fixed = not set(names_in(stride)) & set(self._plan.sizes)
-            if starts_at_zero and is_fixed and (size := value_of(stride, values)):
-                found.append((stride, self._bound(words[at - 1], at), size))
-        step, extent, _ = max(found, key=lambda item: (bool(item[1]), item[2]), default=(None, None, 0))
-        if step is None:
-            uses = [*places(words, "blockIdx", ".", "xyz"[axis], "*")]
-            factors = [self.read(words[at + 4 : at + 5], at) for at in uses]
-            steps = [f for f in factors if f and value_of(f, values)]
-            step = (
-                next((f for f in steps if not set(names_in(f)) & set(self._plan.sizes)), constant(1))
-                if steps
-                else None
-            )
-        return step, extent
+            end = find_outermost(tokens, (";", ",", ")"), at, default=at)
+            formula = self.read(tokens[at + 1 : end], at - 1)
+            if not formula or block_index not in names_in(formula):
+                continue
+            step = simplified(substituted(formula, zeros | {block_index: constant(1)}))
+            starts_at_zero = value_of(simplified(substituted(formula, zeros)), values) == 0
+            step_value = value_of(step, values)
+            if starts_at_zero and step_value and not self._depends_on_sizes(step):
+                steps.append((AxisIndexing(step, self._upper_bound(tokens[at - 1], at)), step_value))
+        if not steps:
+            return AxisIndexing(self._factor_of_block_index(axis), None)
+        best, _ = max(steps, key=lambda found: (found[0].extent is not None, found[1]))
+        return best
 
-    def _bound(self, name: str, start: int) -> Formula | None:
-        words = self._kernel.words
-        for at in places(words, name):
-            if at > start and words[at + 1] in ("<", ">="):
-                end = next(
-                    (i for i in outermost(words, at + 2) if words[i] in (";", ")", "&&", "||", "?")), at
-                )
-                bound = self.read(words[at + 2 : end], at)
+    def _factor_of_block_index(self, axis: int) -> Formula | None:
+        """The `TILE` of a `blockIdx.x * TILE`. It is 1 if the factor is a size: a block then has one row."""
+        tokens = self._kernel.tokens
+        uses = occurrences(tokens, "blockIdx", ".", "xyz"[axis], "*")
+        read = [self.read(tokens[at + 4 : at + 5], at) for at in uses]
+        factors = [factor for factor in read if factor and value_of(factor, self._plan.values)]
+        if not factors:
+            return None
+        return next((factor for factor in factors if not self._depends_on_sizes(factor)), constant(1))
+
+    def _depends_on_sizes(self, formula: Formula) -> bool:
+        return any(name in self._plan.sizes for name in names_in(formula))
+
+    def _upper_bound(self, name: str, start: int) -> Formula | None:
+        """The `n` of the first `name < n` or `name >= n` after `start` for which the workload gives `n`."""
+        tokens = self._kernel.tokens
+        for at in occurrences(tokens, name):
+            if at > start and tokens[at + 1] in ("<", ">="):
+                end = find_outermost(tokens, (";", ")", "&&", "||", "?"), at + 2, default=at)
+                bound = self.read(tokens[at + 2 : end], at)
                 if bound and value_of(bound, self._plan.workload) is not None:
                     return bound
         return None

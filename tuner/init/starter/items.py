@@ -3,188 +3,255 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
-from tuner.init.starter.examine import Examined
-from tuner.init.survey.debug_types import CType
+from tuner.init.starter.examine import ExaminedKernel
+from tuner.init.survey.debug_types import CMember, CType, DeviceVariable
 from tuner.init.survey.formulas import Formula, constant
-from tuner.init.survey.host_code import Text
-from tuner.init.survey.ptx import Slot
+from tuner.init.survey.host_code import CExpression
+from tuner.init.survey.ptx import ADDRESS_OF_SYMBOL, PtxSlot
 from tuner.records.dtypes import DTYPES, ELEMENT_TYPES, VECTORS
 from tuner.system.errors import InputError
 
-_NULL = (["nullptr"], ["__null"], ["0"])
+_NULL_POINTERS = (["nullptr"], ["__null"], ["0"])
 _BYTE = CType("padding", 1, "uint8")
-_NO_WAY = "so a spec cannot give it; `command:` tunes the whole program in its place"
+_TEXTURE_SIDES = {1: 1 << 20, 2: 1024, 3: 128}
+"""The length of each axis of a texture, by the number of axes."""
 
 
 @dataclass(eq=False)
-class Item:
+class SpecItem:
+    """An entry under a spec's `arguments`, `symbols` or `fields`, while its keys are being worked out."""
+
     name: str
-    kind: CType
-    slot: Slot
-    form: str = "number"
-    """Or `array`, `texture`, `null`, `struct`, `padding`, or `extent`: a tensor's sizes or strides."""
+    ctype: CType
+    slot: PtxSlot
+    form: Literal["number", "array", "texture", "null", "struct", "padding", "extent"] = "number"
+    """An `extent` is the sizes or the strides of a tensor."""
     dtype: str = ""
-    text: Text | None = None
+    expression: CExpression | None = None
     """What the file's launch gives for it."""
     values: list[Formula | None] = field(default_factory=list)
-    """A number's; a vector has several. None is yet to be guessed."""
-    fields: list["Item"] = field(default_factory=list)
+    """The value of a number; a vector has several. None is yet to be guessed."""
+    fields: list["SpecItem"] = field(default_factory=list)
     is_packed: bool = False
     is_const: bool = False
     width: int = 1
-    """The elements of `dtype` that one of the source's elements is made of."""
+    """How many elements of `dtype` make one of the source's elements: 2 for a struct of two floats."""
     shape: list[Formula] = field(default_factory=list)
     keys: dict[str, object] = field(default_factory=dict)
     """Further keys of the spec."""
     doubts: list[str] = field(default_factory=list)
+    """What the reader is asked to check."""
 
     @property
     def item_bytes(self) -> int:
         return ELEMENT_TYPES[self.dtype].dtype.itemsize * ELEMENT_TYPES[self.dtype].lanes
 
     @property
-    def is_whole(self) -> bool:
+    def is_integer(self) -> bool:
         return ELEMENT_TYPES[self.dtype].dtype.kind in "iu"
 
     @property
     def key(self) -> str:
+        """A name that is unique, which `name` is not among the fields of several structs."""
         return str(self.slot)
 
-    def leaves(self) -> Iterator["Item"]:
-        yield from (leaf for item in self.fields for leaf in item.leaves()) if self.fields else [self]
+    def leaves(self) -> Iterator["SpecItem"]:
+        """The items without fields that it is made of; itself, unless it is a struct."""
+        if not self.fields:
+            yield self
+        for item in self.fields:
+            yield from item.leaves()
 
 
-def arguments_of(file: Examined) -> list[Item]:
-    given, parameters = file.launch.arguments if file.launch else [], file.marked_kernel.parameters or []
+def arguments_of(examined: ExaminedKernel) -> list[SpecItem]:
+    launch = examined.launch
+    parameters = examined.marked_kernel.parameters or []
     items = []
-    for index, kind in enumerate(file.types):
-        declared = parameters[index] if len(parameters) == len(file.types) else None
-        name = (declared and declared.name) or f"argument_{index + 1}"
-        words = given[index] if index < len(given) else declared and declared.default
-        text = Text(words, file.launch.site) if words and file.launch else None
-        if declared and "cudaTextureObject_t" in declared.kind:
-            kind = CType("cudaTextureObject_t", 8)
-        items.append(_item(name, kind, (file.entry.parameters[index] if file.entry else name, 0), text, file))
+    for index, ctype in enumerate(examined.argument_types):
+        declared = parameters[index] if len(parameters) == len(examined.argument_types) else None
+        name = declared.name if declared and declared.name else f"argument_{index + 1}"
+        expression = None
+        if launch:
+            default = declared.default if declared else []
+            tokens = launch.arguments[index] if index < len(launch.arguments) else default
+            if tokens:
+                expression = CExpression(tokens, launch.position)
+        if declared and "cudaTextureObject_t" in declared.type_tokens:
+            ctype = CType("cudaTextureObject_t", 8)
+        symbol = examined.ptx.parameters[index] if examined.ptx else name
+        items.append(_item(name, ctype, (symbol, 0), expression, examined))
     return items
 
 
-def symbols_of(file: Examined) -> list[Item]:
-    """Those that the kernel uses, and that the source gives no value."""
-    items = []
-    for variable in file.variables if file.entry else ():
-        assert file.entry
-        name, kind = variable.name, variable.kind
-        if (
-            variable.symbol not in file.entry.names - file.entry.initialized
-            or name.rpartition(":")[2] not in file.words
-        ):
-            continue
-        if not re.fullmatch(r"[\w:]+", name):
-            continue
-        if kind.count is not None or (
-            variable.space == "device" and not any(k.is_pointer for k in kind.leaves())
-        ):
-            item = _array(Item(name, kind, (variable.symbol, -1)), kind)
-            item.shape, item.width = [constant(kind.nbytes // item.item_bytes)], 1
-            item.is_const = variable.space == "constant"
-        else:
-            item = _item(name, kind, (variable.symbol, 0), file.host.copied_to(name.rpartition(":")[2]), file)
-            if item.form in ("array", "texture"):
-                item.name = f"{name.rpartition(':')[2]}_data"
-                item = Item(name, kind, item.slot, "struct", fields=[item])
-        items.append(item)
-    return items
+def symbols_of(examined: ExaminedKernel) -> list[SpecItem]:
+    """The device variables that the kernel uses, and that the source gives no value."""
+    if not examined.ptx:
+        return []
+    uninitialized = examined.ptx.names - examined.ptx.initialized
+    return [
+        _symbol(variable, examined)
+        for variable in examined.device_variables
+        if variable.symbol in uninitialized
+        and variable.name.rpartition(":")[2] in examined.used_tokens
+        and re.fullmatch(r"[\w:]+", variable.name)
+    ]
 
 
-def _item(name: str, kind: CType, slot: Slot, text: Text | None, file: Examined) -> Item:
-    item = Item(name, kind, slot, text=text)
-    if kind.name == "cudaTextureObject_t":
-        code = " ".join(word for d in file.host.outline.used_by(file.marked_kernel) for word in d.words)
-        read = re.search(r"\btex([123])D(fetch)? < (unsigned )?(\w+) >", code)
-        element = {"char": "int8", "short": "int16", "int": "int32"}.get(read[4], read[4]) if read else ""
-        element = "u" * bool(read and read[3]) + element
-        item.form, item.dtype = "texture", element if element in ELEMENT_TYPES else "float32"
-        axes = int(read[1]) if read else 1
-        item.shape = [constant({1: 1 << 20, 2: 1024, 3: 128}[axes])] * axes
-        item.keys["texture"] = {"memory": "array"} if read and axes == 1 and not read[2] else True
-        item.doubts.append("how the texture is read")
-    elif kind.name in ("CUtensorMap_st", "cudaSurfaceObject_t"):
+def _symbol(variable: DeviceVariable, examined: ExaminedKernel) -> SpecItem:
+    ctype = variable.ctype
+    holds_pointers = any(leaf.is_pointer for leaf in ctype.leaves())
+    # The kernel may write a `__device__` variable, so even a single one is given as an array.
+    if ctype.count is not None or (variable.space == "device" and not holds_pointers):
+        item = SpecItem(variable.name, ctype, (variable.symbol, ADDRESS_OF_SYMBOL))
+        _make_array(item, ctype)
+        item.shape = [constant(ctype.nbytes // item.item_bytes)]
+        item.width = 1
+        item.is_const = variable.space == "constant"
+        return item
+    unqualified = variable.name.rpartition(":")[2]
+    copied_value = examined.host.value_copied_to(unqualified)
+    item = _item(variable.name, ctype, (variable.symbol, 0), copied_value, examined)
+    if item.form in ("array", "texture"):  # The variable holds the pointer or the handle, and not the data.
+        item.name = f"{unqualified}_data"
+        return SpecItem(variable.name, ctype, item.slot, "struct", fields=[item])
+    return item
+
+
+def _item(
+    name: str, ctype: CType, slot: PtxSlot, expression: CExpression | None, examined: ExaminedKernel
+) -> SpecItem:
+    item = SpecItem(name, ctype, slot, expression=expression)
+    if ctype.name == "cudaTextureObject_t":
+        _make_texture(item, examined.used_text())
+    elif ctype.name in ("CUtensorMap_st", "cudaSurfaceObject_t"):
         raise InputError(
-            f"{name} is a {kind.name.removesuffix('_st')}, which init cannot guess; write the spec by hand"
+            f"{name} is a {ctype.name.removesuffix('_st')}, which init cannot guess; write the spec by hand"
         )
-    elif kind.is_pointer and kind.target:
-        if text and list(text.words) in _NULL:
+    elif ctype.is_pointer and ctype.target:
+        if expression and list(expression.tokens) in _NULL_POINTERS:
             item.form = "null"
         else:
-            _array(item, kind.target)
-    elif dtype := _dtype_of(kind):
-        item.dtype, lanes = dtype, ELEMENT_TYPES[dtype].lanes
-        parts = (
-            [text and text.member(axis, at) for at, axis in enumerate("xyzw"[:lanes])]
-            if lanes > 1
-            else [text]
-        )
-        item.values = [part.formula() if part else None for part in parts]
-    elif kind.count is not None and kind.target and (dtype := _dtype_of(kind.target)):
-        item.dtype, item.values = dtype, [None] * (kind.count * ELEMENT_TYPES[dtype].lanes)
+            _make_array(item, ctype.target)
+    elif dtype := _dtype_of(ctype):
+        item.dtype = dtype
+        item.values = _lane_values(expression, ELEMENT_TYPES[dtype].lanes)
+    elif ctype.count is not None and ctype.target and (dtype := _dtype_of(ctype.target)):
+        item.dtype = dtype
+        item.values = [None] * (ctype.count * ELEMENT_TYPES[dtype].lanes)
     else:
-        item.form, item.fields = "struct", list(_fields(item, file))
+        item.form = "struct"
+        item.fields = list(_fields(item, examined))
     return item
 
 
-def _fields(struct: Item, file: Examined) -> Iterator[Item]:
-    """Padding is written out wherever the compiler's layout is not the plain one."""
-    kind, (symbol, start), end = struct.kind, struct.slot, 0
-    members = [(m.name, m.offset, m.kind) for m in kind.members if not m.is_bit_field]
-    if kind.count is not None and kind.target:
-        members = [(f"{struct.name}_{at}", at * kind.target.nbytes, kind.target) for at in range(kind.count)]
-
-    def padding(until: int) -> Item:
-        item = Item(f"{struct.name}_padding_{end}", _BYTE, (symbol, start + end), "padding", "uint8")
-        item.values = [constant(0)] * (until - end)
-        item.doubts += ["the bit fields in it"] * any(member.is_bit_field for member in kind.members)
-        return item
-
-    widest = 1
-    for index, (name, offset, member) in enumerate(members):
-        text = struct.text and struct.text.member(name, index)
-        item = _item(name, member, (symbol, start + offset), text, file)
-        item.is_packed = bool(offset % _alignment(item) or kind.nbytes % _alignment(item))
-        alignment = _alignment(item)
-        if offset > end + -end % alignment:
-            yield padding(offset)
-        yield item
-        end, widest = offset + member.nbytes, max(widest, alignment)
-    if kind.nbytes > end + -end % widest:
-        yield padding(kind.nbytes)
+def _lane_values(expression: CExpression | None, lanes: int) -> list[Formula | None]:
+    """The value of a number, or of each member of a vector such as `int2`."""
+    members = "xyzw"[:lanes]
+    if not expression:
+        return [None] * len(members)
+    if lanes == 1:
+        return [expression.formula()]
+    return [expression.member(name, index).formula() for index, name in enumerate(members)]
 
 
-def _alignment(item: Item) -> int:
-    if item.fields:
-        return max(map(_alignment, item.fields))
-    return 1 if item.is_packed else ELEMENT_TYPES[item.dtype].alignment if item.values else 8
+def _make_texture(item: SpecItem, code: str) -> None:
+    """Makes `item` a texture with the type and the axes of the first `tex2D<float>` or the like in `code`."""
+    item.form = "texture"
+    item.dtype = "float32"
+    item.keys["texture"] = True
+    item.doubts.append("how the texture is read")
+    axes = 1
+    if read := re.search(r"\btex([123])D(fetch)? < (unsigned )?(\w+) >", code):
+        digit, fetch, unsigned, c_type = read.groups()
+        axes = int(digit)
+        dtype = {"char": "int8", "short": "int16", "int": "int32"}.get(c_type, c_type)
+        if unsigned:
+            dtype = f"u{dtype}"
+        if dtype in ELEMENT_TYPES:
+            item.dtype = dtype
+        if axes == 1 and not fetch:  # Only tex1Dfetch reads linear memory.
+            item.keys["texture"] = {"memory": "array"}
+    item.shape = [constant(_TEXTURE_SIDES[axes])] * axes
 
 
-def _dtype_of(kind: CType) -> str | None:
-    vector = re.sub(r"^__(nv_)?|_\d+a$", "", kind.name)
-    return kind.dtype if kind.dtype in DTYPES else vector if vector in VECTORS and kind.members else None
-
-
-def _array(item: Item, element: CType) -> Item:
+def _make_array(item: SpecItem, element: CType) -> None:
+    """Makes `item` an array of `element`. If that has no single dtype, the array is one of bytes."""
     leaves = element.leaves()
     if any(leaf.is_pointer for leaf in leaves):
-        raise InputError(f"the elements of {item.name} hold pointers, {_NO_WAY}")
-    dtypes = {leaf.dtype for leaf in leaves}
-    inner = element.target if element.count is not None and element.target else element
-    dtype = _dtype_of(inner) or (dtypes.pop() if len(dtypes) == 1 else None)
-    item.form, item.is_const, item.dtype = (
-        "array",
-        element.is_const,
-        dtype if dtype in ELEMENT_TYPES else "uint8",
-    )
-    item.width = max(element.nbytes // item.item_bytes, 1)
-    if dtype not in ELEMENT_TYPES:
+        raise InputError(
+            f"the elements of {item.name} hold pointers, so a spec cannot give it; "
+            "`command:` tunes the whole program in its place"
+        )
+    dtype = _dtype_of(element.element or element)
+    leaf_dtypes = {leaf.dtype for leaf in leaves}
+    if not dtype and len(leaf_dtypes) == 1:
+        dtype = leaf_dtypes.pop()
+    item.form = "array"
+    item.is_const = element.is_const
+    if dtype in ELEMENT_TYPES:
+        item.dtype = dtype
+    else:
+        item.dtype = "uint8"
         item.keys["init"] = "zeros"
         item.doubts.append(f"the data, which are the bytes of {element.name}")
+    item.width = max(element.nbytes // item.item_bytes, 1)
+
+
+def _fields(struct: SpecItem, examined: ExaminedKernel) -> Iterator[SpecItem]:
+    """A struct's fields, with padding written out wherever alignment alone would not give its layout."""
+    ctype = struct.ctype
+    symbol, start = struct.slot
+    members = [member for member in ctype.members if not member.is_bit_field]
+    if ctype.count is not None and ctype.target:  # An array of structs or pointers: a field an element.
+        element = ctype.target
+        members = [CMember(f"{struct.name}_{at}", at * element.nbytes, element) for at in range(ctype.count)]
+
+    end = 0
+    struct_alignment = 1
+    for index, member in enumerate(members):
+        expression = struct.expression.member(member.name, index) if struct.expression else None
+        item = _item(member.name, member.ctype, (symbol, start + member.offset), expression, examined)
+        natural_alignment = _alignment(item)
+        item.is_packed = member.offset % natural_alignment != 0 or ctype.nbytes % natural_alignment != 0
+        alignment = _alignment(item)
+        if member.offset > _round_up(end, alignment):
+            yield _padding(struct, end, member.offset)
+        yield item
+        end = member.offset + member.ctype.nbytes
+        struct_alignment = max(struct_alignment, alignment)
+    if ctype.nbytes > _round_up(end, struct_alignment):
+        yield _padding(struct, end, ctype.nbytes)
+
+
+def _padding(struct: SpecItem, start: int, end: int) -> SpecItem:
+    """A field of zeros for the bytes from `start` to `end` of a struct."""
+    symbol, offset = struct.slot
+    item = SpecItem(f"{struct.name}_padding_{start}", _BYTE, (symbol, offset + start), "padding", "uint8")
+    item.values = [constant(0)] * (end - start)
+    if any(member.is_bit_field for member in struct.ctype.members):
+        item.doubts.append("the bit fields in it")
     return item
+
+
+def _round_up(offset: int, alignment: int) -> int:
+    return offset + -offset % alignment
+
+
+def _alignment(item: SpecItem) -> int:
+    if item.fields:
+        return max(map(_alignment, item.fields))
+    if item.is_packed:
+        return 1
+    if item.values:
+        return ELEMENT_TYPES[item.dtype].alignment
+    return 8  # A pointer or a handle.
+
+
+def _dtype_of(ctype: CType) -> str | None:
+    """The spec's dtype for a number or one of CUDA's vectors; None for any other type."""
+    if ctype.dtype in DTYPES:
+        return ctype.dtype
+    vector = re.sub(r"^__(nv_)?|_\d+a$", "", ctype.name)
+    return vector if vector in VECTORS and ctype.members else None

@@ -13,121 +13,142 @@ from typing import Any
 from tuner.backends.cxx.source import read_source
 from tuner.init.draft import Draft
 from tuner.init.starter import names
-from tuner.init.starter.examine import Examined
-from tuner.init.starter.items import Item
-from tuner.init.starter.launch import Launch, launch_of
-from tuner.init.starter.plan import Plan
-from tuner.init.starter.shapes import Fitting
-from tuner.init.survey.formulas import names_in, product, value_of, written
-from tuner.init.survey.outline import Place
+from tuner.init.starter.examine import ExaminedKernel
+from tuner.init.starter.fitting import WorkloadFitter
+from tuner.init.starter.items import SpecItem
+from tuner.init.starter.launch import PlannedLaunch, plan_launch
+from tuner.init.starter.macros import FixedMacro
+from tuner.init.starter.plan import SpecPlan
+from tuner.init.starter.roles import assign_roles
+from tuner.init.survey.formulas import names_in, product, spec_value, value_of
 from tuner.system.errors import InputError
-
-Fixed = dict[str, tuple[int, Place]]
 
 
 def starting_spec(
     path: Path, name: str | None, output: Path, include: Sequence[Path] = (), flags: Sequence[str] = ()
 ) -> Draft:
-    """For a spec that will be saved as `output`."""
-    path, include = path.resolve(), [folder.resolve() for folder in include]
+    """A spec for the kernel `name` of the C++ file at `path`. Its paths are relative to the file `output`."""
+    path = path.resolve()
+    include = [folder.resolve() for folder in include]
 
-    def planned(freed: Fixed) -> tuple[Draft, Plan, Launch]:
+    def planned(removed_defines: dict[str, FixedMacro]) -> tuple[Draft, SpecPlan, PlannedLaunch]:
         draft = Draft()
         with tempfile.TemporaryDirectory() as scratch:
-            plan = Plan(Examined(path, name, include, flags, draft, Path(scratch), freed))
+            examined = ExaminedKernel(path, name, include, flags, draft, Path(scratch), removed_defines)
+            plan = SpecPlan(examined)
         if not plan.arrays:
-            raise InputError(f"{path}: {plan.file.kernel.name} takes no array, so it has no result to check")
-        return draft, plan, launch_of(plan)
+            raise InputError(f"{path}: {examined.kernel.name} takes no array, so it has no result to check")
+        return draft, plan, plan_launch(plan)
 
     draft, plan, launch = planned({})
-    freed = {name: found for name, found in _fixed(plan).items() if found[1][0] == path.name}
-    if freed and not plan.parameters:
+    removable = {
+        macro: fixed for macro, fixed in _fixed_macros(plan).items() if fixed.defined_at.file == path.name
+    }
+    if removable and not plan.parameters:
         with suppress(InputError):
-            draft, plan, launch = planned(freed)
-            draft.note(f"the spec tunes a copy of {path.name}, without its #define of {' and '.join(freed)}")
-    plan.guess_numbers()
-    fitting = Fitting(plan, launch, draft)
-    fitting.fit()
-    fitting.assign_roles()
+            draft, plan, launch = planned(removable)
+            removed = " and ".join(removable)
+            draft.note(f"the spec tunes a copy of {path.name}, without its #define of {removed}")
+    plan.guess_missing_values()
+    fitter = WorkloadFitter(plan, launch, draft)
+    fitter.fit()
+    assign_roles(plan, launch, fitter.memory_uses, draft)
+    _note_fixed_macros(plan, draft)
+    has_choices = any(len(values) > 1 for values in plan.parameters.values())
+    tuned_flags = [] if has_choices else _add_fallback_parameter(plan, draft)
 
-    draft.start(path.name)
-    flag = _last_resort(plan, draft)
-    _kernel(plan, draft, output, flag)
-    _parameters(plan, launch, draft)
-    _workloads(plan, draft)
+    draft.add_header(path.name)
+    _write_kernel(plan, draft, output, tuned_flags)
+    _write_parameters(plan, launch, draft)
+    _write_workloads(plan, draft)
     draft.comment("In the kernel's order. Inputs get seeded random data unless `init` says otherwise.")
-    _items("arguments", plan.arguments, draft)
+    _write_items("arguments", plan.arguments, draft)
     if plan.symbols:
         draft.comment("The device variables that the kernel uses.")
-        _items("symbols", plan.symbols, draft)
-    _launch(launch, draft)
-    draft.end(plan.file.kernel.names[0])
+        _write_items("symbols", plan.symbols, draft)
+    _write_launch(launch, draft)
+    draft.add_reference_hint(plan.examined.kernel.names[0])
     return draft
 
 
-def _fixed(plan: Plan) -> Fixed:
+def _fixed_macros(plan: SpecPlan) -> dict[str, FixedMacro]:
     """The macros that look worth tuning, and that the source defines whatever it is given."""
-    file = plan.file
-    used = file.words | {str(value_of(plan.file.host.known(size))) for size in plan.given_block if size}
-    # The preprocessor leaves only a macro's value, which another may have too.
-    paths = [file.source.path, (file.source.path.parent / file.kernel.first[0]).resolve()]
-    nearby = replace(file.source, files={path: file.source.files.get(path, b"") for path in paths})
+    examined = plan.examined
+    source = examined.source
+    block_sizes = [value_of(examined.host.with_known_values(size)) for size in plan.given_block if size]
+    used = examined.used_tokens | set(map(str, block_sizes))
+    # The preprocessor leaves only a macro's value, which another may have too, so its name must be nearby.
+    paths = [source.path, (source.path.parent / examined.kernel.first.file).resolve()]
+    nearby = replace(source, files={path: source.files.get(path, b"") for path in paths})
     return {
-        name: (value, place)
-        for name, (value, place) in file.macros.fixed.items()
+        name: macro
+        for name, macro in examined.macros.fixed.items()
         if (names.TUNING.search(name) or names.THREADS.search(name))
-        and str(value) in used
+        and str(macro.value) in used
         and name in nearby.identifiers
     }
 
 
-def _last_resort(plan: Plan, draft: Draft) -> list[str]:
-    """Names the macros that cannot be tuned. Where nothing can, a compiler's flag is."""
-    file = plan.file
-    for name, (value, (path, line)) in _fixed(plan).items():
-        if not any(values[0] == value for values in plan.parameters.values()):
+def _note_fixed_macros(plan: SpecPlan, draft: Draft) -> None:
+    defaults = [values[0] for values in plan.parameters.values()]
+    for name, macro in _fixed_macros(plan).items():
+        if macro.value not in defaults:
+            where = f"{macro.defined_at.file}:{macro.defined_at.line}"
             draft.note(
-                f"{name} stays {value}, as {path}:{line} sets it; under `#ifndef {name}` it could be tuned"
+                f"{name} stays {macro.value}, as {where} sets it; under `#ifndef {name}` it could be tuned"
             )
-    if any(len(values) > 1 for values in plan.parameters.values()):
+
+
+def _add_fallback_parameter(plan: SpecPlan, draft: Draft) -> list[str]:
+    """Adds a parameter to a spec that has nothing to tune. Returns the compiler flags that use it."""
+
+    def add(wanted_name: str, values: list[int]) -> str:
+        name = plan.add_launch_parameter(wanted_name, default=1)
+        plan.parameters[name] = values
+        return name
+
+    if plan.examined.ptx:
+        name = add("MAX_REGISTERS", [255, 32, 64])
+        flag = f"--maxrregcount={{{name}}}"
+    elif not plan.examined.compiler.on_gpu:
+        name = add("OPT_LEVEL", [2, 3])
+        flag = f"-O{{{name}}}"
+    else:
+        add("UNUSED", [1])
+        draft.note("nothing in the source can be set from outside")
         return []
-    stem, flag, values = (
-        ("MAX_REGISTERS", "--maxrregcount=", [255, 32, 64]) if file.entry else ("OPT_LEVEL", "-O", [2, 3])
-    )
-    if file.compiler.on_gpu and not file.entry:
-        stem, flag, values = "UNUSED", "", [1]
-    name = plan.launch_parameter(stem, given=1)
-    plan.parameters[name] = values
-    draft.note(
-        "nothing in the source can be set from outside" + ", so a flag of the compiler is tuned" * bool(flag)
-    )
-    return [f"{flag}{{{name}}}"] * bool(flag)
+    draft.note("nothing in the source can be set from outside, so a flag of the compiler is tuned")
+    return [flag]
 
 
-def _kernel(plan: Plan, draft: Draft, output: Path, flags: list[str]) -> None:
-    compiler, folder = plan.file.compiler, output.parent.resolve()
-    source, include = compiler.path, compiler.include
-    if plan.file.is_lifted or compiler.text != read_source(source).files[source]:
+def _write_kernel(plan: SpecPlan, draft: Draft, output: Path, tuned_flags: list[str]) -> None:
+    examined = plan.examined
+    compiler = examined.compiler
+    folder = output.parent.resolve()
+    source = compiler.path
+    include = compiler.include
+    if examined.is_copy or compiler.text != read_source(source).files[source]:
         source = folder / f"{output.stem}_kernel.cu"
-        include = [compiler.path.parent] * bool(re.search(rb'#\s*include\s*"', compiler.text)) + include
         draft.files[source.name] = compiler.text
+        if re.search(rb'#\s*include\s*"', compiler.text):  # The copy may lie in another folder.
+            include = [compiler.path.parent, *include]
     draft.section("kernel")
     draft.add("source", Path(os.path.relpath(source, folder)).as_posix(), depth=1)
-    guesses = [argument.parameter.name for argument in plan.file.template.arguments if argument.is_guess]
+    guesses = [argument.parameter.name for argument in examined.template.arguments if argument.is_guess]
     guesses = [name for name in guesses if name not in plan.parameters]
-    draft.add("name", plan.function, f"the template's {', '.join(guesses)}" * bool(guesses), depth=1)
+    check = f"the template's {', '.join(guesses)}" if guesses else ""
+    draft.add("name", plan.kernel_name, check, depth=1)
     draft.add("language", compiler.language, depth=1)
-    if folders := [
-        Path(os.path.relpath(path, folder)).as_posix() for path in include if path != source.parent
-    ]:
+    folders = [Path(os.path.relpath(path, folder)).as_posix() for path in include if path != source.parent]
+    if folders:
         draft.add("include", folders, depth=1)
-    if flags := [*compiler.flags, *flags]:
-        draft.add(
-            "flags", flags, "the types in the flags" * any(flag.endswith("=float") for flag in flags), depth=1
-        )
+    flags = [*compiler.flags, *tuned_flags]
+    if flags:
+        check = "the types in the flags" if any(flag.endswith("=float") for flag in flags) else ""
+        draft.add("flags", flags, check, depth=1)
 
 
-def _parameters(plan: Plan, launch: Launch, draft: Draft) -> None:
+def _write_parameters(plan: SpecPlan, launch: PlannedLaunch, draft: Draft) -> None:
     draft.comment(
         "Each becomes a macro, or fills in the template or the launch. Every combination is a configuration."
     )
@@ -135,58 +156,61 @@ def _parameters(plan: Plan, launch: Launch, draft: Draft) -> None:
     for name, values in plan.parameters.items():
         draft.add(name, values, f"the values of {name}", depth=1)
     draft.add("default", {name: values[0] for name, values in plan.parameters.items()})
-    constraints = [f"{written(product(*launch.block))} <= device.max_threads"] * bool(names_in(*launch.block))
-    for rest in (ast.BinOp(size, ast.Mod(), step) for size, step in launch.divisible):
-        constraints += [f"{written(rest)} == 0"] * (value_of(rest, plan.values) == 0)
+    constraints = []
+    if names_in(*launch.block):
+        constraints.append(f"{spec_value(product(*launch.block))} <= device.max_threads")
+    for dividend, divisor in launch.exact_divisions:
+        remainder = ast.BinOp(dividend, ast.Mod(), divisor)
+        if value_of(remainder, plan.values) == 0:
+            constraints.append(f"{spec_value(remainder)} == 0")
     if constraints:
         draft.add("constraints", list(dict.fromkeys(constraints)))
 
 
-def _workloads(plan: Plan, draft: Draft) -> None:
+def _write_workloads(plan: SpecPlan, draft: Draft) -> None:
     if plan.workload:
         draft.comment("The problem sizes to tune for; --shape replaces them.")
         guessed = [
             name for name in plan.workload if name in (*plan.guessed, *plan.defines) or name not in plan.sizes
         ]
-        draft.add(
-            "workloads",
-            [plan.workload],
-            f"the size{'s' * (len(guessed) > 1)} {', '.join(guessed)}" * bool(guessed),
-        )
+        noun = "sizes" if len(guessed) > 1 else "size"
+        check = f"the {noun} {', '.join(guessed)}" if guessed else ""
+        draft.add("workloads", [plan.workload], check)
     if plan.defines:
         draft.add("defines", plan.defines, "the macros that the file leaves to its build")
 
 
-def _items(key: str, items: list[Item], draft: Draft, depth: int = 0) -> None:
+def _write_items(key: str, items: list[SpecItem], draft: Draft, depth: int = 0) -> None:
     draft.section("  " * depth + key)
     for item in items:
         if item.fields:
             draft.add("name", item.name, depth=depth + 1, starts_item=True)
-            _items("fields", item.fields, draft, depth + 2)
+            _write_items("fields", item.fields, draft, depth + 2)
             continue
         keys: dict[str, Any] = {"name": item.name, "dtype": item.dtype}
         if item.form == "null":
             keys = {"name": item.name, "value": None}
         elif item.values:
-            values = [written(value) for value in item.values if value]
+            values = [spec_value(value) for value in item.values if value]
             keys["value"] = values if len(values) > 1 else values[0]
         else:
-            keys["shape"] = [written(size) for size in item.shape]
-        keys |= item.keys | ({"align": 1} if item.is_packed else {})
-        draft.add(
-            None, keys, f"{item.name}: {' and '.join(item.doubts)}" * bool(item.doubts), depth=depth + 1
-        )
+            keys["shape"] = [spec_value(size) for size in item.shape]
+        keys |= item.keys
+        if item.is_packed:
+            keys["align"] = 1
+        check = f"{item.name}: {' and '.join(item.doubts)}" if item.doubts else ""
+        draft.add(None, keys, check, depth=depth + 1)
 
 
-def _launch(launch: Launch, draft: Draft) -> None:
+def _write_launch(launch: PlannedLaunch, draft: Draft) -> None:
     if not launch.grid:
         return
     draft.lines.append("")
     draft.section("launch")
     keys = {
-        "grid": [written(size) for size in launch.grid],
-        "block": [written(size) for size in launch.block],
-        "shared_bytes": launch.shared_bytes and written(launch.shared_bytes),
+        "grid": [spec_value(size) for size in launch.grid],
+        "block": [spec_value(size) for size in launch.block],
+        "shared_bytes": spec_value(launch.shared_bytes) if launch.shared_bytes else None,
         "cooperative": launch.is_cooperative,
     }
     for key, value in keys.items():

@@ -1,8 +1,8 @@
-"""Trees of a spec's expressions: built, filled in and tidied, never run as Python."""
+"""A spec's expressions as syntax trees, which are built and simplified here and never run as Python."""
 
 import ast
-import operator
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -23,7 +23,11 @@ def call(function: str, *arguments: Formula) -> Formula:
 
 
 def product(*parts: Formula) -> Formula:
-    return tidy(reduce(lambda left, right: ast.BinOp(left, ast.Mult(), right), parts, constant(1)))
+    return simplified(_multiplied([constant(1), *parts]))
+
+
+def _multiplied(parts: Iterable[Formula]) -> Formula:
+    return reduce(lambda left, right: ast.BinOp(left, ast.Mult(), right), parts)
 
 
 def factors(formula: Formula) -> list[Formula]:
@@ -32,119 +36,134 @@ def factors(formula: Formula) -> list[Formula]:
     return [formula]
 
 
-def names_in(*formulas: Formula) -> list[str]:
+def names_in(*formulas: Formula | None) -> list[str]:
+    """The variables that the formulas use, in order and once each. A function's name is not among them."""
     found = []
-    for formula in formulas:
-        below = formula.args if isinstance(formula, ast.Call) else ast.iter_child_nodes(formula)
-        found += [formula.id] if isinstance(formula, ast.Name) else names_in(*filter(_is_formula, below))  # type: ignore[arg-type]
+    for formula in filter(None, formulas):
+        if isinstance(formula, ast.Name):
+            found.append(formula.id)
+        elif isinstance(formula, ast.Call):
+            found += names_in(*formula.args)
+        else:
+            found += names_in(*(part for part in ast.iter_child_nodes(formula) if isinstance(part, ast.expr)))
     return list(dict.fromkeys(found))
 
 
-def _is_formula(node: ast.AST) -> bool:
-    return isinstance(node, ast.expr)
-
-
 def value_of(formula: Formula, values: Mapping[str, Any] | None = None) -> Any:
-    """None if it has none."""
+    """Evaluates a formula. Returns None if that fails, as it does for a name that `values` lacks."""
     with suppress(InputError):
         return Expression(ast.unparse(formula), "", values or {})(values or {})
     return None
 
 
 def rewritten(formula: Formula, rule: Callable[[Formula], Formula | None]) -> Formula:
-    """From the top down: a part for which `rule` gives something is replaced by that."""
-    found = rule(formula)
-    return _with_parts(formula, lambda part: rewritten(part, rule)) if found is None else found
+    """A copy in which each outermost part for which `rule` returns a formula is replaced by that formula."""
+    replacement = rule(formula)
+    if replacement is not None:
+        return replacement
+    return _map_parts(formula, lambda part: rewritten(part, rule))
 
 
-def filled(formula: Formula, meanings: Mapping[str, Formula]) -> Formula:
+def substituted(formula: Formula, meanings: Mapping[str, Formula]) -> Formula:
+    """A copy in which each name that `meanings` has is replaced by its formula."""
     return rewritten(formula, lambda part: meanings.get(part.id) if isinstance(part, ast.Name) else None)
 
 
-def _with_parts(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+def _map_parts(formula: Formula, change: Callable[[Formula], Formula]) -> Formula:
+    """A copy with `change` applied to each direct operand. A function's name is no operand."""
+
     def changed(part: Any) -> Any:
-        return (
-            [*map(changed, part)] if isinstance(part, list) else change(part) if _is_formula(part) else part
-        )
+        if isinstance(part, list):
+            return list(map(changed, part))
+        return change(part) if isinstance(part, ast.expr) else part
 
     fields = {name: part if name == "func" else changed(part) for name, part in ast.iter_fields(formula)}
     return type(formula)(**fields)
 
 
-def tidy(formula: Formula) -> Formula:
+def simplified(formula: Formula) -> Formula:
     """Works out what is constant, and writes a division that rounds up as `ceil_div`."""
-    formula = _with_parts(formula, tidy)
-    if (
-        not isinstance(formula, ast.Constant)
-        and not names_in(formula)
-        and (value := value_of(formula)) is not None
-    ):
-        return constant(int(value) if value % 1 == 0 else value)
+    formula = _map_parts(formula, simplified)
+    if not isinstance(formula, ast.Constant) and not names_in(formula):
+        value = value_of(formula)
+        if value is not None:
+            return constant(int(value) if value % 1 == 0 else value)
     match formula:
-        case ast.IfExp(ast.Constant(test), body, other):
-            return body if test else other
+        case ast.IfExp(ast.Constant(test), if_true, if_false):
+            return if_true if test else if_false
         case ast.BinOp(_, ast.Mult(), _):
-            parts = factors(formula)
-            number = reduce(operator.mul, [p.value for p in parts if isinstance(p, ast.Constant)], 1)
-            parts = [p for p in parts if not isinstance(p, ast.Constant)] + [constant(number)] * (number != 1)
-            return (
-                reduce(lambda a, b: ast.BinOp(a, ast.Mult(), b), parts)
-                if number and parts
-                else constant(number)
-            )
-        case ast.BinOp(part, ast.Add() | ast.Sub(), ast.Constant(0)) | ast.BinOp(
-            ast.Constant(0), ast.Add(), part
-        ):
+            return _simplified_product(factors(formula))
+        case ast.BinOp(part, ast.Add() | ast.Sub(), ast.Constant(0)):
+            return part
+        case ast.BinOp(ast.Constant(0), ast.Add(), part):
             return part
         case ast.BinOp(size, ast.FloorDiv(), step):
-            return _quotient(size, step) or formula
+            return _simplified_quotient(size, step) or formula
         case ast.Call(ast.Name("ceil_div"), [size, ast.Constant(1)]):
             return size
     return formula
 
 
-def with_ceil_div(formula: Formula) -> Formula:
-    """As `tidy` does it, but with the constants left as they were written."""
-    match formula := _with_parts(formula, with_ceil_div):
-        case ast.BinOp(size, ast.FloorDiv(), step):
-            return _rounding_up(size, step) or formula
-    return formula
+def _simplified_product(parts: list[Formula]) -> Formula:
+    """The product, with all its constants gathered in one last factor."""
+    numbers: list[Any] = [part.value for part in parts if isinstance(part, ast.Constant)]
+    others = [part for part in parts if not isinstance(part, ast.Constant)]
+    coefficient = math.prod(numbers)
+    if not coefficient or not others:
+        return constant(coefficient)
+    if coefficient != 1:
+        others.append(constant(coefficient))
+    return _multiplied(others)
 
 
-def _rounding_up(size: Formula, step: Formula) -> Formula | None:
+def _simplified_quotient(size: Formula, step: Formula) -> Formula | None:
+    """A simpler form of `size // step`, if there is one."""
+    match size, step:
+        case _, ast.Constant(1):
+            return size
+        case ast.BinOp(rest, ast.Mult(), ast.Constant(int(factor))), ast.Constant(int(divisor)):
+            if divisor and factor % divisor == 0:
+                return product(rest, constant(factor // divisor))
+    return _as_ceil_div(size, step)
+
+
+def _as_ceil_div(size: Formula, step: Formula) -> Formula | None:
+    """`size // step` as `ceil_div(n, step)`, if `size` is `n + step - 1` in one of its usual spellings."""
     match size:
         case ast.BinOp(ast.BinOp(rest, ast.Add(), added), ast.Sub(), ast.Constant(1)) | ast.BinOp(
             rest, ast.Add(), ast.BinOp(added, ast.Sub(), ast.Constant(1))
-        ) if written(added) == written(step):
+        ) if spec_value(added) == spec_value(step):
             return call("ceil_div", rest, step)
-        case ast.BinOp(rest, ast.Add(), ast.Constant(int(added))) if added + 1 == written(step):
+        case ast.BinOp(rest, ast.Add(), ast.Constant(int(added))) if added + 1 == spec_value(step):
             return call("ceil_div", rest, step)
     return None
 
 
-def _quotient(size: Formula, step: Formula) -> Formula | None:
-    match size, step:
-        case _, ast.Constant(1):
-            return size
-        case ast.BinOp(rest, ast.Mult(), ast.Constant(int(times))), ast.Constant(int(by)) if (
-            by and times % by == 0
-        ):
-            return product(rest, constant(times // by))
-    return _rounding_up(size, step)
+def _with_ceil_div(formula: Formula) -> Formula:
+    """Writes each division that rounds up as `ceil_div`, and leaves the constants as they were written."""
+    formula = _map_parts(formula, _with_ceil_div)
+    match formula:
+        case ast.BinOp(size, ast.FloorDiv(), step):
+            return _as_ceil_div(size, step) or formula
+    return formula
 
 
-def with_names(formula: Formula, names: Mapping[Number, str]) -> Formula:
-    """Puts a name in place of each constant part that has its value, but for the size of a type."""
+def with_named_constants(formula: Formula, names: Mapping[Number, str]) -> Formula:
+    """Replaces constant parts by the names of their values: `{256: "TILE"}` makes `n // 256` `n // TILE`.
+
+    A part with a `sizeof` in it stays, since it has that value only by chance.
+    """
 
     def rule(part: Formula) -> Formula | None:
         if names_in(part) or any(getattr(node, "kind", None) for node in ast.walk(part)):
             return None
-        return ast.Name(name) if (name := names.get(value_of(part))) else None
+        name = names.get(value_of(part))
+        return ast.Name(name) if name else None
 
-    return rewritten(with_ceil_div(formula), rule)
+    return rewritten(_with_ceil_div(formula), rule)
 
 
-def written(formula: Formula) -> Any:
-    """As a spec has it: a number, or text."""
-    formula = tidy(formula)
+def spec_value(formula: Formula) -> Any:
+    """What a spec has for a formula: a number if it is constant, and otherwise its text."""
+    formula = simplified(formula)
     return formula.value if isinstance(formula, ast.Constant) else ast.unparse(formula)

@@ -1,292 +1,348 @@
-"""A kernel's launch in its file, and the values that the code around it gives to the names in it."""
+"""Traces the variables in an expression back through the file's assignments and calls, to a formula."""
 
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import pairwise
 
-from tuner.init.survey.arithmetic import Unreadable, translate
-from tuner.init.survey.formulas import Formula, call, constant, filled, names_in, value_of
+from tuner.init.survey.arithmetic import Untranslatable, translate
+from tuner.init.survey.formulas import Formula, call, constant, names_in, substituted, value_of
 from tuner.init.survey.outline import Declaration, Outline
-from tuner.init.survey.tokens import Words, closing, inside, outermost, places, split, text_of
+from tuner.init.survey.tokens import (
+    Tokens,
+    closing,
+    find_outermost,
+    items_inside,
+    occurrences,
+    outermost,
+    split_at_commas,
+    text_of,
+)
 
-MAX_DEPTH, MAX_LOOKUPS, MAX_LAUNCHES = 16, 5000, 16
+MAX_DEPTH = 16
+MAX_LOOKUPS = 5000
 _ALLOCATORS = {"cudaMalloc", "cudaMallocManaged", "cudaMallocAsync", "cuMemAlloc_v2"}
-_DEVICE = {"multiProcessorCount": ast.Name("device.sm_count"), "maxThreadsPerBlock": constant(1024)}
-_DEVICE |= {"warpSize": constant(32)}
+_DEVICE_PROPERTIES = {
+    "multiProcessorCount": ast.Name("device.sm_count"),
+    "maxThreadsPerBlock": constant(1024),
+    "warpSize": constant(32),
+}
 _CEIL_DIV = re.compile(r"i?(ceil_?div\w*|div_?(up|ceil)\w*|cdiv)", re.IGNORECASE)
 
 
 class HostCode:
-    """A variable that has a constant value, or none that can be found, stays a name: `$` and its own."""
+    """A file's code, and the variables that tracing has reached in it.
 
-    def __init__(self, outline: Outline, marks: Mapping[str, str], kept: Collection[str] = ()) -> None:
-        self.outline, self.marks, self.kept, self.lookups = outline, marks, kept, 0
+    Tracing ends at a variable that is set to a constant, or whose value cannot be found. It stays in the
+    formula as a host variable, `$n` for `n`, so that it can later become a size or a parameter of the spec.
+    """
+
+    def __init__(self, outline: Outline, marks: Mapping[str, str], untraced: Collection[str] = ()) -> None:
+        self.outline = outline
+        self.marks = marks
+        """The macro that each specially spelt number in the code came from."""
+        self.untraced = untraced
+        """The names that stay in formulas as they are."""
+        self.lookups = 0
         self.values: dict[str, Formula | None] = {}
+        """The value of each host variable, or None if it is unknown."""
         self.globals: set[str] = set()
-        self.labels: dict[str, str] = {}
-        """The variable that a call's unknown result was put in."""
-        self.dim3 = {name for d in outline.declarations for name in _declared_dim3(d.words)}
+        """The host variables that are set outside any function."""
+        self.result_names: dict[str, str] = {}
+        """For each call whose result is unknown, the variable that the result was put in."""
+        self.dim3_names = {name for d in outline.declarations for name in _declared_dim3(d.tokens)}
 
-    def named(self, name: str, value: Formula | None) -> Formula:
+    def add_variable(self, name: str, value: Formula | None) -> Formula:
+        """The host variable for `name`. One of that name with another value is kept apart from it."""
         name = f"${name}"
         while value and (other := self.values.get(name)) and ast.dump(other) != ast.dump(value):
             name += "_"
         self.values[name] = value or self.values.get(name)
         return ast.Name(name)
 
-    def launch_of(self, kernel: Declaration) -> "Launch | None":
-        """Where the file chooses among a template's instances, the one that has the size of the block."""
+    def with_known_values(self, formula: Formula) -> Formula:
+        """The formula with each host variable that has a value replaced by that value."""
+        return substituted(formula, {name: value for name, value in self.values.items() if value})
 
-        def value(formula: Formula | None) -> object:
-            return formula and value_of(self.known(formula))
-
-        def fits_block(launch: Launch) -> bool:
-            threads = value(Text([*launch.sizes, [], []][1], launch.site).axes()[0])
-            return bool(threads) and threads in (
-                value(Text(w, launch.site).formula()) for w in launch.template
-            )
-
-        launches = list(islice(self._launches(kernel), MAX_LAUNCHES))
-        # The others may be those of an overload.
-        launches = [one for one in launches if len(one.arguments) == len(kernel.parameters or [])] or launches
-        return next(filter(fits_block, launches), launches[0]) if launches else None
-
-    def known(self, formula: Formula) -> Formula:
-        """With the values of the variables that have one."""
-        return filled(formula, {name: value for name, value in self.values.items() if value})
-
-    def _launches(self, kernel: Declaration) -> Iterator["Launch"]:
-        for function, at in self.mentions(kernel):
-            words, end, template = function.words, at + 1, []
-            if words[end] == "<":
-                template, end = inside(words, end), closing(words, end) + 1
-            site = Site(self, function, at)
-            if words[end : end + 1] == ["<<<"]:
-                stop = next(places(words[end:], ">", ">", ">", "("), 0) + end
-                yield Launch(site, template, split(words[end + 1 : stop]), inside(words, stop + 3))
-            for start in places(words[:at], "cudaLaunchCooperativeKernel", "("):
-                if at < closing(words, start + 1) and len(given := inside(words, start + 1)) > 3:
-                    listed = next(places(words, given[3][-1], "["), 0)
-                    items = (
-                        inside(words, words.index("{", listed)) if listed and "{" in words[listed:] else []
-                    )
-                    yield Launch(site, template, [*given[1:3], *given[4:5]], [item[-1:] for item in items])
-
-    def mentions(self, function: Declaration) -> Iterator[tuple[Declaration, int]]:
-        """In the bodies of other functions."""
+    def mentions(self, function: Declaration) -> Iterator["FunctionPosition"]:
+        """Each place where the body of another function names this one."""
         for other in self.outline.declarations:
-            if other.body and other is not function:
-                yield from (
-                    (other, at) for at in places(other.words[:-1], function.names[0]) if at > other.body
-                )
+            if other.has_body and other is not function:
+                for at in occurrences(other.tokens[:-1], function.names[0]):
+                    if at > other.body_start:
+                        yield FunctionPosition(self, other, at)
 
-    def copied_to(self, symbol: str) -> "Text | None":
+    def value_copied_to(self, symbol: str) -> "CExpression | None":
+        """The `value` in the file's first `cudaMemcpyToSymbol(symbol, &value, …)`."""
         for function in self.outline.declarations:
-            for at in places(function.words, "cudaMemcpyToSymbol", "(", symbol, ",", "&"):
-                return Text(inside(function.words, at + 1)[1][1:], Site(self, function, at))
+            for at in occurrences(function.tokens, "cudaMemcpyToSymbol", "(", symbol, ",", "&"):
+                address = items_inside(function.tokens, at + 1)[1]
+                return CExpression(address[1:], FunctionPosition(self, function, at))
+        return None
+
+    def member_index(self, member: str) -> int | None:
+        """The position of `member` in the first of the file's structs that has a member of that name."""
+        for declaration in self.outline.declarations:
+            if declaration.tokens[0] not in ("struct", "typedef", "template"):
+                continue
+            members = [
+                token
+                for token, after in pairwise(declaration.tokens)
+                if after in (";", ",") and token.isidentifier()
+            ]
+            if member in members:
+                return members.index(member)
         return None
 
 
 @dataclass(frozen=True)
-class Text:
-    """An expression, and where it stands."""
+class CExpression:
+    """A C++ expression and its position, which decides what its names mean."""
 
-    words: Words
-    site: "Site"
+    tokens: Tokens
+    position: "FunctionPosition"
 
     def formula(self) -> Formula | None:
-        with suppress(Unreadable, RecursionError):
-            return translate(self.words, self.site)
+        """The expression with its variables traced, or None if a spec cannot express it."""
+        with suppress(Untranslatable, RecursionError):
+            return translate(self.tokens, self.position)
         return None
 
-    def member(self, name: str, index: int) -> "Text":
-        """Of a struct or a vector."""
-        words, last = self.words, [0, *outermost(self.words)][-1]
-        if words and words[last] in ("(", "{") and (words[last] == "{" or re.match("dim3|make_", words[0])):
-            items = inside(words, last)
-            designated = [item[3:] for item in items if list(item[:3]) == [".", name, "="]]
-            return Text([*designated, *items[index:], ["1"]][0], self.site)
-        return Text([*words, ".", name], self.site)
+    def member(self, name: str, index: int) -> "CExpression":
+        """A member of this struct or vector: for `y`, the `b` of `dim3(a, b)` or `{a, b}`, or else `v.y`."""
+        tokens = self.tokens
+        if tokens:
+            last = list(outermost(tokens))[-1]
+            if tokens[last] == "{" or (tokens[last] == "(" and re.match("dim3|make_", tokens[0])):
+                return CExpression(_initializer_of(items_inside(tokens, last), name, index), self.position)
+        return CExpression([*tokens, ".", name], self.position)
 
     def axes(self) -> list[Formula | None]:
-        """Of a grid or a block, which may be a plain number."""
-        if self.words[:1] in (["dim3"], ["{"]) or (self.words and self.words[-1] in self.site.code.dim3):
+        """The x, y and z of a grid or a block, which may be a `dim3` or a plain number."""
+        if self.is_dim3():
             return [self.member(axis, index).formula() for index, axis in enumerate("xyz")]
         return [self.formula(), constant(1), constant(1)]
 
+    def is_dim3(self) -> bool:
+        if self.tokens[:1] in (["dim3"], ["{"]):
+            return True
+        return bool(self.tokens) and self.tokens[-1] in self.position.code.dim3_names
+
     def allocated_bytes(self) -> Formula | None:
-        """For a pointer."""
-        words, site = self.words, self.site
-        if words and words[0] == "(":  # A cast.
-            words = words[closing(words, 0) + 1 :]
-        for at in reversed(range(site.at) if words else ()):
-            if site.words[at] in _ALLOCATORS and site.words[at + 1] == "(":
-                target, *sizes = inside(site.words, at + 1) or [[]]
-                if sizes and f" & {' '.join(words)} " in f" {' '.join(target)} ":
-                    return Text(sizes[0], replace(site, at=at)).formula()
-        earlier = next(site.definitions(words), None) if words else None
+        """The size in the latest `cudaMalloc`, or the like, of the pointer that this expression is."""
+        pointer = self.tokens
+        if pointer and pointer[0] == "(":  # A cast.
+            pointer = pointer[closing(pointer, 0) + 1 :]
+        if not pointer:
+            return None
+        position = self.position
+        for at in reversed(range(position.at)):
+            if position.tokens[at] in _ALLOCATORS and position.tokens[at + 1] == "(":
+                arguments = items_inside(position.tokens, at + 1)
+                if len(arguments) > 1 and f" & {' '.join(pointer)} " in f" {' '.join(arguments[0])} ":
+                    return CExpression(arguments[1], replace(position, at=at)).formula()
+        earlier = next(position.definitions(pointer), None)
         return earlier.allocated_bytes() if earlier else None
 
 
 @dataclass(frozen=True)
-class Site:
-    """A place in a function."""
+class CallSite:
+    """A call of a function in the source, with the arguments in its `<…>` and in its `(…)`."""
+
+    position: "FunctionPosition"
+    template_arguments: list[Tokens]
+    arguments: list[Tokens]
+
+
+@dataclass(frozen=True)
+class FunctionPosition:
+    """A position among a function's tokens, from which names are looked up. It is a NameResolver."""
 
     code: HostCode
     function: Declaration
     at: int
     depth: int = 0
-    caller: "tuple[Site, list[Words], list[Words]] | None" = None
-    """Where it is called, with the template's arguments and its own. By default, the file's first call."""
+    """How many assignments and calls were followed to get here."""
+    caller: CallSite | None = None
+    """The call that gives the function's parameters their values. By default, the file's first."""
 
     @property
-    def words(self) -> Words:
-        return self.function.words
+    def tokens(self) -> Tokens:
+        return self.function.tokens
 
-    def number(self, word: str) -> Formula | None:
-        return ast.Name(self.code.marks[word]) if word in self.code.marks else None
+    def template_arguments(self) -> tuple[list[Tokens], int]:
+        """The items in the `<…>` after the name here, if it has any, and the index of the next token."""
+        after = self.at + 1
+        if self.tokens[after] != "<":
+            return [], after
+        return items_inside(self.tokens, after), closing(self.tokens, after) + 1
 
-    def variable(self, words: Words) -> Formula:
-        name = "".join(words).rpartition("::")[2]
-        if name in self.code.kept:
+    def marked_macro(self, literal: str) -> Formula | None:
+        """The name of the macro that a number came from, if it did."""
+        return ast.Name(self.code.marks[literal]) if literal in self.code.marks else None
+
+    def variable(self, tokens: Tokens) -> Formula:
+        """The formula for a variable or a member of one, such as `grid.x`."""
+        code = self.code
+        name = "".join(tokens).rpartition("::")[2]
+        if name in code.untraced:
             return ast.Name(name)
-        if words[-1] in _DEVICE:
-            return _DEVICE[words[-1]]
-        if any(places(self.words, "&", name, ",", "cudaDevAttrMultiProcessorCount")):
-            return _DEVICE["multiProcessorCount"]
+        if tokens[-1] in _DEVICE_PROPERTIES:
+            return _DEVICE_PROPERTIES[tokens[-1]]
+        if any(occurrences(self.tokens, "&", name, ",", "cudaDevAttrMultiProcessorCount")):
+            return _DEVICE_PROPERTIES["multiProcessorCount"]
         fallback = None
-        for text in self.definitions(re.split(r"(\.)", name)):
-            if (formula := text.formula()) is None:
+        for definition in self.definitions(re.split(r"(\.)", name)):
+            formula = definition.formula()
+            if formula is None:
                 continue
-            if isinstance(formula, ast.Name) and self.code.values.get(formula.id, True) is None:
+            if isinstance(formula, ast.Name) and formula.id in code.values and not code.values[formula.id]:
                 if "(" in formula.id:
-                    self.code.labels.setdefault(formula.id, name)
+                    code.result_names.setdefault(formula.id, name)
                 fallback = fallback or formula  # An earlier assignment may give the default.
             elif names_in(formula):
                 return formula
-            elif value_of(formula) or "." in name or not any(places(self.words, "&", name)):
-                found = self.code.named(name, formula)
-                self.code.globals.update(names_in(found) * (text.site.function.parameters is None))
-                return found
-        is_unset_axis = words[0] in self.code.dim3 and words[-1] in ("y", "z")
-        return fallback or (constant(1) if is_unset_axis else self.code.named(name, None))
+            # A zero says nothing of a variable that is then set through its address.
+            elif value_of(formula) or "." in name or not any(occurrences(self.tokens, "&", name)):
+                variable = code.add_variable(name, formula)
+                if definition.position.function.parameters is None:
+                    code.globals.update(names_in(variable))
+                return variable
+        if fallback:
+            return fallback
+        is_unset_axis = tokens[0] in code.dim3_names and tokens[-1] in ("y", "z")
+        return constant(1) if is_unset_axis else code.add_variable(name, None)
 
-    def result(self, function: str, arguments: list[Words], words: Words) -> Formula:
+    def call_result(self, function: str, arguments: list[Tokens], tokens: Tokens) -> Formula:
+        """The formula for a call. Only a function with one `return` and no loop is followed."""
         if _CEIL_DIV.fullmatch(function) and len(arguments) == 2:
             return call("ceil_div", *(translate(argument, self) for argument in arguments))
-        for known in self.code.outline.by_name.get(function, []) if self.depth < MAX_DEPTH else ():
-            if known.body and known.words.count("return") == 1 and not {"for", "while"} & set(known.words):
-                at = known.words.index("return")
-                return translate(
-                    _value(known.words, at + 1),
-                    Site(self.code, known, at, self.depth + 1, (self, [], arguments)),
-                )
-        return self.code.named(text_of(words), None)
+        if self.depth < MAX_DEPTH:
+            for callee in self.code.outline.by_name.get(function, []):
+                has_loop = "for" in callee.tokens or "while" in callee.tokens
+                if callee.has_body and callee.tokens.count("return") == 1 and not has_loop:
+                    at = callee.tokens.index("return")
+                    caller = CallSite(self, [], arguments)
+                    position = FunctionPosition(self.code, callee, at, self.depth + 1, caller)
+                    return translate(_expression_at(callee.tokens, at + 1), position)
+        return self.code.add_variable(text_of(tokens), None)
 
-    def type_named(self, words: Words) -> Words:
-        """With a template's parameter or an alias replaced by what it stands for."""
-        if len(words) != 1 or self.depth > MAX_DEPTH:
-            return words
-        for alias in (d.words for d in self.code.outline.by_name.get(words[0], [])):
+    def resolve_type(self, tokens: Tokens) -> Tokens:
+        """The type that an alias or a template's parameter stands for. Any other type stays as it is."""
+        if len(tokens) != 1 or self.depth > MAX_DEPTH:
+            return tokens
+        for declaration in self.code.outline.by_name.get(tokens[0], []):
+            alias = declaration.tokens
             if alias[0] in ("typedef", "using"):
                 meaning = alias[1:-2] if alias[0] == "typedef" else alias[3:-1]
-                return replace(self, depth=self.depth + 1).type_named(meaning)
-        text = next(self.definitions(words), None)
-        return text.site.type_named(text.words) if text else words
+                return replace(self, depth=self.depth + 1).resolve_type(meaning)
+        definition = next(self.definitions(tokens), None)
+        return definition.position.resolve_type(definition.tokens) if definition else tokens
 
-    def definitions(self, path: Words) -> Iterator[Text]:
-        """What a variable, or a member of one, was set to before this place; the latest first."""
+    def definitions(self, path: Tokens) -> Iterator[CExpression]:
+        """What a variable, or a member such as `grid . x`, was set to before this position; latest first."""
         self.code.lookups += 1
         if self.depth > MAX_DEPTH or self.code.lookups > MAX_LOOKUPS:
             return
-        name, words = path[0], self.words
-        for at in reversed(range(max(self.function.body, 1), self.at)):
-            if words[at] != name or words[at - 1] in (".", "->"):
-                continue
-            site = replace(self, at=at, depth=self.depth + 1)
-            if list(words[at : at + len(path) + 1]) == [*path, "="]:
-                yield Text(_value(words, at + len(path) + 1), site)
-            elif words[at + 1] == "=":
-                yield from self._members(Text(_value(words, at + 2), site), path)
-            elif words[at + 1] in ("(", "{") and (words[at - 1].isidentifier() or name in self.code.dim3):
-                yield from self._members(
-                    Text(["{", *words[at + 2 : closing(words, at + 1)], "}"], site), path
-                )
-        declared = (self.function.template, self.function.parameters or [])
-        for side, parameters in enumerate(declared):
-            for index, parameter in enumerate(parameters):
-                if parameter.name == name:
-                    site, *given = self.caller or self._first_call() or (self, [], [])
-                    value = [*given[side][index:], parameter.default][0]
-                    yield from (
-                        self._members(Text(value, replace(site, depth=self.depth + 1)), path) if value else ()
-                    )
-                    return
-        for other in (
-            self.code.outline.by_name.get(name, []) if self.function.body or self.at < len(words) else ()
-        ):
-            if other.parameters is None or other.words[0] == "dim3":
-                yield from Site(
-                    self.code, replace(other, parameters=None), len(other.words), self.depth + 1
-                ).definitions(path)
+        yield from self._assignments(path)
+        name = path[0]
+        parameters = [*self.function.template, *(self.function.parameters or [])]
+        if any(parameter.name == name for parameter in parameters):
+            argument = self._argument_for(name)
+            if argument.tokens:
+                yield from self._member_at(argument, path)
+            return
+        is_after_global = not self.function.has_body and self.at >= len(self.tokens)
+        if is_after_global:
+            return  # It would find itself again.
+        for other in self.code.outline.by_name.get(name, []):
+            # The outline takes `dim3 block(16, 16);` for a function.
+            if other.parameters is None or other.tokens[0] == "dim3":
+                variable = replace(other, parameters=None)
+                after = FunctionPosition(self.code, variable, len(other.tokens), self.depth + 1)
+                yield from after.definitions(path)
 
-    def _members(self, text: Text, path: Words) -> Iterator[Text]:
+    def _assignments(self, path: Tokens) -> Iterator[CExpression]:
+        """The definitions of `path` that stand in this function, before this position."""
+        name = path[0]
+        tokens = self.tokens
+        for at in reversed(range(max(self.function.body_start, 1), self.at)):
+            if tokens[at] != name or tokens[at - 1] in (".", "->"):
+                continue
+            position = replace(self, at=at, depth=self.depth + 1)
+            after_path = at + len(path) + 1
+            may_be_declared = tokens[at - 1].isidentifier() or name in self.code.dim3_names
+            if list(tokens[at:after_path]) == [*path, "="]:
+                yield CExpression(_expression_at(tokens, after_path), position)
+            elif tokens[at + 1] == "=":
+                yield from self._member_at(CExpression(_expression_at(tokens, at + 2), position), path)
+            elif tokens[at + 1] in ("(", "{") and may_be_declared:
+                initializer = ["{", *tokens[at + 2 : closing(tokens, at + 1)], "}"]
+                yield from self._member_at(CExpression(initializer, position), path)
+
+    def _argument_for(self, name: str) -> CExpression:
+        """What the caller passes for a parameter of this function or its template, or else the default."""
+        caller = self.caller or self._first_call() or CallSite(self, [], [])
+        if any(parameter.name == name for parameter in self.function.template):
+            parameters = self.function.template
+            passed = caller.template_arguments
+        else:
+            parameters = self.function.parameters or []
+            passed = caller.arguments
+        index = [parameter.name for parameter in parameters].index(name)
+        tokens = passed[index] if index < len(passed) else parameters[index].default
+        return CExpression(tokens, replace(caller.position, depth=self.depth + 1))
+
+    def _member_at(self, value: CExpression, path: Tokens) -> Iterator[CExpression]:
+        """Given the `value` of the variable that starts `path`, yields that of the whole path, if it can."""
         for member in path[2::2]:
-            is_plain = path[0] in self.code.dim3 and text.words[:1] not in (["dim3"], ["{"])
-            if is_plain and text.words and text.words[-1] not in self.code.dim3:
-                text = text if member == "x" else Text(["1"], self)
-            elif member in ("x", "y", "z", "w") or "." in text.words or text.words[-1:] != ["}"]:
-                text = text.member(member, max("xyzw".find(member), 0))
+            is_number_as_dim3 = path[0] in self.code.dim3_names and value.tokens and not value.is_dim3()
+            if is_number_as_dim3:
+                if member != "x":
+                    value = CExpression(["1"], self)
+            elif member in ("x", "y", "z", "w") or "." in value.tokens or value.tokens[-1:] != ["}"]:
+                value = value.member(member, max("xyzw".find(member), 0))
             else:
                 # A struct's braces give its members in the order of their declaration.
-                owners = (
-                    d.words
-                    for d in self.code.outline.declarations
-                    if d.words[0] in ("struct", "typedef", "template")
-                )
-                lists = (
-                    [w for w, after in pairwise(o) if after in (";", ",") and w.isidentifier()]
-                    for o in owners
-                )
-                if not (order := next((names for names in lists if member in names), None)):
+                index = self.code.member_index(member)
+                if index is None:
                     return
-                text = text.member(member, order.index(member))
-        yield text
+                value = value.member(member, index)
+        yield value
 
-    def _first_call(self) -> "tuple[Site, list[Words], list[Words]] | None":
-        for function, at in self.code.mentions(self.function) if self.function.names else ():
-            words, end, template = function.words, at + 1, []
-            if words[end] == "<":
-                template, end = inside(words, end), closing(words, end) + 1
-            if words[end : end + 1] == ["("]:
-                return Site(self.code, function, at), template, inside(words, end)
+    def _first_call(self) -> CallSite | None:
+        if not self.function.names:
+            return None
+        for position in self.code.mentions(self.function):
+            template_arguments, after = position.template_arguments()
+            if position.tokens[after : after + 1] == ["("]:
+                return CallSite(position, template_arguments, items_inside(position.tokens, after))
         return None
 
 
-@dataclass(frozen=True)
-class Launch:
-    site: Site
-    template: list[Words]
-    sizes: list[Words]
-    """The grid, the block and perhaps the shared bytes."""
-    arguments: list[Words]
+def _expression_at(tokens: Tokens, start: int) -> Tokens:
+    end = find_outermost(tokens, (";", ",", ")", "}"), start, default=len(tokens))
+    return tokens[start:end]
 
 
-def _value(words: Words, start: int) -> Words:
-    ends = (at for at in outermost(words, start) if words[at] in (";", ",", ")", "}"))
-    return words[start : next(ends, len(words))]
+def _initializer_of(items: list[Tokens], name: str, index: int) -> Tokens:
+    """A member's value in an initializer list: by `.name =`, else by position, else 1 as in a `dim3`."""
+    for item in items:
+        if list(item[:3]) == [".", name, "="]:
+            return item[3:]
+    return items[index] if index < len(items) else ["1"]
 
 
-def _declared_dim3(words: Words) -> Iterator[str]:
-    for at in places(words, "dim3"):
-        if words[at - 1] == "=":
-            yield words[at - 2]
-        elif words[at + 1 : at + 2] != ["("]:
-            end = next((i for i in outermost(words, at) if words[i] in (";", ")")), len(words))
-            items = (
-                [word for word in item if word not in ("&", "const")] for item in split(words[at + 1 : end])
-            )
-            yield from (item[0] for item in items if item)
+def _declared_dim3(tokens: Tokens) -> Iterator[str]:
+    """The names of the variables and parameters of type `dim3`."""
+    for at in occurrences(tokens, "dim3"):
+        if tokens[at - 1] == "=":
+            yield tokens[at - 2]
+        elif tokens[at + 1 : at + 2] != ["("]:
+            end = find_outermost(tokens, (";", ")"), at, default=len(tokens))
+            for item in split_at_commas(tokens[at + 1 : end]):
+                declarator = [token for token in item if token not in ("&", "const")]
+                if declarator:
+                    yield declarator[0]

@@ -16,43 +16,74 @@ _VARIABLE = re.compile(
 )
 _STATEMENT = re.compile(r"[\s{}]*((?:[\w$]+:[\s{}]*)*)(?:@(!?)([%\w]+)\s+)?([a-z][\w.:]*)\s*(.*)", re.DOTALL)
 _OPERAND = re.compile(r"\{[^}]*\}|\[[^\]]*\]|[^,\s]+")
+_ADDRESS = re.compile(r"\[([%\w$]+)\s*(?:\+\s*(-?\d+))?")
 NAME = re.compile(r"(?<![\w$])[%$A-Za-z_][\w$]*(?:\.[xyz])?")
-_KEEP_A_POINTER = {"mov", "add", "sub", "mad", "cvta", "cvt", "selp", "and", "or", "min", "max"}
-Slot = tuple[str, int]
-"""Where a pointer comes from: a parameter and an offset in it, or a variable's symbol and -1."""
+_POINTER_ARITHMETIC = {"mov", "add", "sub", "mad", "cvta", "cvt", "selp", "and", "or", "min", "max"}
+"""The opcodes whose result may point into the same array as an operand."""
+PtxSlot = tuple[str, int]
+"""Where the kernel gets a value: a parameter's or a variable's symbol, and the offset in it."""
+ADDRESS_OF_SYMBOL = -1
+"""The offset in the slot of a variable that is itself an array, and does not hold a pointer to one."""
 
 
 @dataclass(frozen=True)
 class Instruction:
-    words: list[str]
-    """`ld.global.f32`, word by word."""
+    """A PTX instruction, such as `@!%p1 ld.global.f32 %f1, [%rd2+4]`."""
+
+    parts: list[str]
+    """Its name, split at the dots: `ld`, `global`, `f32`."""
     operands: list[str]
     guard: str | None
-    negated: bool
+    """The predicate register that decides whether it runs."""
+    is_guard_negated: bool
+
+    @property
+    def opcode(self) -> str:
+        return self.parts[0]
+
+    @property
+    def type_suffix(self) -> str:
+        return self.parts[-1]
+
+    @property
+    def is_64_bit(self) -> bool:
+        return self.type_suffix[1:] == "64"
 
     @property
     def results(self) -> list[str]:
-        gives_none = (
-            not self.operands or self.operands[0][0] == "[" or self.words[0] in ("bra", "bar", "call")
-        )
-        return [] if gives_none else NAME.findall(self.operands[0])
+        """The registers that it writes."""
+        if not self.operands or self.operands[0].startswith("[") or self.opcode in ("bra", "bar", "call"):
+            return []
+        return NAME.findall(self.operands[0])
+
+    @property
+    def sources(self) -> list[str]:
+        """The registers and symbols in all operands but the first."""
+        return NAME.findall(" ".join(self.operands[1:]))
 
     def accesses(self) -> Iterator[tuple[str, int, str]]:
-        """The base and the offset of each address, and whether it is to `read`, `write` or `add`."""
+        """The base and the offset of each address, and its use: `read`, `write` or `atomic`."""
+        if self.opcode == "prefetch":
+            return
         for index, operand in enumerate(self.operands):
-            if (match := re.match(r"\[([%\w$]+)\s*(?:\+\s*(-?\d+))?", operand)) and self.words[
-                0
-            ] != "prefetch":
-                way = "add" if self.words[0] in ("atom", "red") else "read" if index else "write"
-                yield match[1], int(match[2] or 0), way
+            address = _ADDRESS.match(operand)
+            if not address:
+                continue
+            if self.opcode in ("atom", "red"):
+                use = "atomic"
+            elif index == 0:
+                use = "write"
+            else:
+                use = "read"
+            yield address[1], int(address[2] or 0), use
 
 
-def entries(ptx: str) -> list[str]:
+def kernel_symbols(ptx: str) -> list[str]:
     return list(dict.fromkeys(re.findall(r"\.entry\s+([\w$]+)", ptx)))
 
 
-class Entry:
-    """The kernel that PROBE points to."""
+class PtxKernel:
+    """The parsed PTX of one kernel: the one that PROBE points to."""
 
     def __init__(self, ptx: str) -> None:
         probe = re.search(rf"\b{PROBE} = (?:generic\()?([\w$]+)", ptx)
@@ -65,56 +96,71 @@ class Entry:
         if re.search(r"\bcall\b", body):
             functions = re.findall(r"\.func\b[^{;]*\{.*?\n\}", ptx, re.DOTALL)
             self.names |= set(NAME.findall(" ".join(functions)))
-        variables = [found for found in _VARIABLE.findall(ptx) if found[2] in self.names]
-        self.initialized = {name for _, _, name, _, equals in variables if equals}
-        self.shared = {
-            name: int(bits) // 8 * int(count or 1) if f"{name}[]" not in ptx else None
-            for space, bits, name, count, _ in variables
-            if space == "shared"
-        }
+
+        self.initialized: set[str] = set()
+        """The variables that it mentions and that the source gives a value."""
+        self.shared: dict[str, int | None] = {}
         """The bytes of each shared variable; None for the dynamic one."""
+        for space, bits, name, count, equals_sign in _VARIABLE.findall(ptx):
+            if name not in self.names:
+                continue
+            if equals_sign:
+                self.initialized.add(name)
+            if space == "shared":
+                is_dynamic = f"{name}[]" in ptx
+                self.shared[name] = None if is_dynamic else int(bits) // 8 * int(count or 1)
+
         self.instructions: list[Instruction] = []
         self.labels: dict[str, int] = {}
+        """The index of the instruction after each label."""
         for statement in body.split(";"):
             for label in re.findall(r"^\s*([\w$]+):(?!:)", statement, re.MULTILINE):
                 self.labels[label] = len(self.instructions)
             if match := _STATEMENT.fullmatch(statement):
-                _, negated, guard, operation, operands = match.groups()
-                words = operation.split(".")
-                self.instructions.append(Instruction(words, _OPERAND.findall(operands), guard, bool(negated)))
+                _, negation, guard, operation, operands = match.groups()
+                parts = operation.split(".")
+                self.instructions.append(
+                    Instruction(parts, _OPERAND.findall(operands), guard, bool(negation))
+                )
 
-    def origins(self, pointers: Mapping[Slot, str]) -> dict[str, set[str]]:
-        """The arrays that each register may point into, on any path."""
-        origins: dict[str, set[str]] = defaultdict(set)
-        for (symbol, offset), name in pointers.items():
-            origins[symbol if offset < 0 else f"&{symbol}"].add(name)
+    def pointer_targets(self, pointers: Mapping[PtxSlot, str]) -> dict[str, set[str]]:
+        """The arrays that each register may point into, on any path. `pointers` names each slot's array."""
+        targets: dict[str, set[str]] = defaultdict(set)
+        for (symbol, offset), array in pointers.items():
+            key = symbol if offset == ADDRESS_OF_SYMBOL else f"&{symbol}"
+            targets[key].add(array)
         changed = True
         while changed:
             changed = False
             for instruction in self.instructions:
-                sources = NAME.findall(" ".join(instruction.operands[1:]))
                 for index, result in enumerate(instruction.results):
                     found: set[str] = set()
-                    if instruction.words[0] in _KEEP_A_POINTER:
-                        found = found.union(*(origins[name] | origins[f"&{name}"] for name in sources))
-                    elif instruction.words[0] == "ld" and instruction.words[-1][1:] == "64":
+                    if instruction.opcode in _POINTER_ARITHMETIC:
+                        for source in instruction.sources:
+                            found |= targets[source] | targets[f"&{source}"]
+                    elif instruction.opcode == "ld" and instruction.is_64_bit:
                         for base, offset, _ in instruction.accesses():
-                            if (slot := (base, offset + 8 * index)) in pointers:
+                            slot = (base, offset + 8 * index)
+                            if slot in pointers:
                                 found = {pointers[slot]}
-                            elif "param" in instruction.words and base not in self.parameters:
-                                found = origins[base]
-                    changed |= not found <= origins[result]
-                    origins[result] |= found
-        return origins
+                            elif "param" in instruction.parts and base not in self.parameters:
+                                found = targets[base]
+                    if not found <= targets[result]:
+                        targets[result] |= found
+                        changed = True
+        return targets
 
-    def uses(self, pointers: Mapping[Slot, str]) -> dict[str, set[str]]:
-        """For each array, some of `read`, `write`, `add`, and `passed` for a pointer that is stored."""
-        origins, uses = self.origins(pointers), defaultdict(set)
+    def uses(self, pointers: Mapping[PtxSlot, str]) -> dict[str, set[str]]:
+        """How each array is used: `read`, `write`, `atomic`, and `escapes` if a pointer to it is stored."""
+        targets = self.pointer_targets(pointers)
+        uses = defaultdict(set)
         for instruction in self.instructions:
-            for base, _, way in instruction.accesses():
-                for name in origins[base] if "param" not in instruction.words else ():
-                    uses[name].add(way)
-            if instruction.words[0] == "st" and instruction.words[-1][1:] == "64":
-                for name in (n for r in NAME.findall(instruction.operands[-1]) for n in origins[r]):
-                    uses[name].add("passed")
+            if "param" not in instruction.parts:
+                for base, _, use in instruction.accesses():
+                    for array in targets[base]:
+                        uses[array].add(use)
+            if instruction.opcode == "st" and instruction.is_64_bit:
+                for register in NAME.findall(instruction.operands[-1]):
+                    for array in targets[register]:
+                        uses[array].add("escapes")
         return uses

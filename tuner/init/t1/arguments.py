@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tuner.init.draft import Draft
-from tuner.init.survey.formulas import Formula, constant, product, value_of, written
+from tuner.init.survey.formulas import Formula, constant, product, spec_value, value_of
 from tuner.init.survey.outline import Declaration
 from tuner.init.t1.format import Argument
 from tuner.init.t1.space import Space
@@ -46,7 +46,7 @@ class Arguments:
             declared
         ):
             passed = others
-        code = " ".join(kernel.words) if kernel and len(passed) == len(declared) else ""
+        code = " ".join(kernel.tokens) if kernel and len(passed) == len(declared) else ""
         own_names = {
             id(argument): parameter.name for argument, parameter in zip(passed, declared, strict=False)
         }
@@ -66,7 +66,7 @@ class Arguments:
             else:
                 size = self._space.largest(self._size(name, argument))
                 self._note_problem_parameters(str(argument.size))
-                keys["shape"] = [written(size), *[lanes] * (lanes > 1)]
+                keys["shape"] = [spec_value(size), *[lanes] * (lanes > 1)]
                 shape = (value_of(size, self._space.workload) or 0, *keys["shape"][1:])
                 is_stored = re.search(rf"\b{own_names.get(id(argument))} \[[^;\]]*\] [-+*/|&^]?= ", code)
                 keys["role"] = "input" if is_symbol else self._role(name, argument, bool(is_stored))
@@ -110,7 +110,7 @@ class Arguments:
         if argument.fill_type != "constant":
             self._draft.note(f"{name} is its FillValue, since a scalar has no other FillType")
         values = [
-            written(self._space.formula(v, f"the FillValue of {name}")) for v in argument.fill_value or [0]
+            spec_value(self._space.formula(v, f"the FillValue of {name}")) for v in argument.fill_value or [0]
         ]
         return values[0] if lanes == 1 else (values * lanes)[:lanes]
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from tuner.backends.cxx.source import CxxSource, read_source
 from tuner.init.draft import Draft
-from tuner.init.survey.formulas import Formula, call, product, tidy, value_of, written
-from tuner.init.survey.outline import Declaration, Outline
-from tuner.init.survey.tokens import words_of
+from tuner.init.survey.formulas import Formula, call, product, simplified, spec_value, value_of
+from tuner.init.survey.outline import NO_LINE, Declaration, Outline
+from tuner.init.survey.tokens import tokens_of
 from tuner.init.t1.arguments import Arguments
 from tuner.init.t1.format import KernelSpecification, Problem, read_problem
 from tuner.init.t1.space import Space
@@ -54,7 +54,7 @@ def _draft(
     ]
     source = read_source(_kernel_file(path, kernel.kernel_file), include, flags)
 
-    draft.start(path.name)
+    draft.add_header(path.name)
     draft.section("kernel")
     draft.add("source", Path(os.path.relpath(source.path, folder)).as_posix(), depth=1)
     draft.add("name", name, depth=1)
@@ -68,7 +68,7 @@ def _draft(
     arguments = Arguments(space, draft, path.parent, output.stem)
     arguments.write(kernel.arguments, _declaration(source, name))
     _launch(kernel, space, arguments.shared_bytes, draft)
-    draft.end(name)
+    draft.add_reference_hint(name)
 
     unread = list(dict.fromkeys(problem.unread()))
     for key in (key for key in unread if key in _INSTEAD):
@@ -90,8 +90,8 @@ def _kernel_file(path: Path, name: str) -> Path:
 
 def _declaration(source: CxxSource, name: str) -> Declaration | None:
     code = re.sub(r"(?m)^\s*#(?:.*\\\n)*.*|__launch_bounds__\s*\([^{]*?\)(?=\s*\w)", "", source.code)
-    words, bare = words_of(code), name.partition("<")[0].rpartition(":")[2]
-    return next((d for d in Outline(words, [("", 0)] * len(words)).by_name.get(bare, []) if d.body), None)
+    words, bare = tokens_of(code), name.partition("<")[0].rpartition(":")[2]
+    return next((d for d in Outline(words, [NO_LINE] * len(words)).by_name.get(bare, []) if d.has_body), None)
 
 
 def _defines(kernel: KernelSpecification, space: Space, source: CxxSource, draft: Draft) -> None:
@@ -116,13 +116,15 @@ def _launch(kernel: KernelSpecification, space: Space, shared: list[Formula], dr
             step = (
                 product(*(space.size(divisor, f"GridDiv{axis}") for divisor in given)) if given else threads
             )
-            grid.append(tidy(call("ceil_div", size, step)))
+            grid.append(simplified(call("ceil_div", size, step)))
         if kernel.global_size and not any(divisors):
             doubt = "the grid, which follows ProblemSize as in Kernel Tuner, and not GlobalSize as in KTT"
     elif kernel.global_size:
         grid = [space.size(size, "GlobalSize") for size in kernel.global_size.sizes]
         if kernel.global_size_type == "opencl":  # It counts threads, and the others blocks.
-            grid = [tidy(call("ceil_div", size, threads)) for size, threads in zip(grid, block, strict=True)]
+            grid = [
+                simplified(call("ceil_div", size, threads)) for size, threads in zip(grid, block, strict=True)
+            ]
     else:
         raise InputError("there is neither a GlobalSize nor a ProblemSize")
     draft.lines.append("")
@@ -130,9 +132,9 @@ def _launch(kernel: KernelSpecification, space: Space, shared: list[Formula], dr
     for key, sizes in {"grid": grid, "block": block}.items():
         while len(sizes) > 1 and value_of(sizes[-1]) == 1:
             sizes.pop()
-        draft.add(key, [written(size) for size in sizes], doubt * (key == "grid"), depth=1)
+        draft.add(key, [spec_value(size) for size in sizes], doubt * (key == "grid"), depth=1)
     total = reduce(
         lambda a, b: ast.BinOp(a, ast.Add(), b), shared, space.size(kernel.shared_memory, "SharedMemory")
     )
-    if written(total):
-        draft.add("shared_bytes", written(total), depth=1)
+    if spec_value(total):
+        draft.add("shared_bytes", spec_value(total), depth=1)

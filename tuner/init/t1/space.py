@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from tuner.init.draft import Draft
-from tuner.init.survey.formulas import Formula, call, constant, filled, names_in, tidy, value_of
+from tuner.init.survey.formulas import Formula, call, constant, names_in, simplified, substituted, value_of
 from tuner.init.t1.expressions import ValueLists, formula_of
 from tuner.init.t1.format import Parameter, Problem
 from tuner.records.values import Value
@@ -33,18 +33,18 @@ class Space:
 
     def formula(self, text: object, where: str, *further_names: str) -> Formula:
         names = [*self.parameters, *self.workload, *self._constants, *further_names]
-        return filled(formula_of(text, where, self.parameters, [*self.workload], names), self._constants)
+        return substituted(formula_of(text, where, self.parameters, [*self.workload], names), self._constants)
 
     def size(self, text: object, where: str) -> Formula:
         """A whole number, cut off as both tuners do."""
-        formula = tidy(self.formula(text, where))
+        formula = simplified(self.formula(text, where))
         if isinstance(formula, ast.Constant) and isinstance(formula.value, str):
             raise InputError(f"{where}: {text} is no number")
         is_whole = not any(
             isinstance(node, ast.Div) or isinstance(getattr(node, "value", 0), float)
             for node in ast.walk(formula)
         )
-        return formula if is_whole else tidy(call("int", formula))
+        return formula if is_whole else simplified(call("int", formula))
 
     def largest(self, size: Formula) -> Formula:
         """With each parameter at the end of its values that makes the size largest."""
@@ -54,7 +54,7 @@ class Space:
             for name in names_in(size)
             if name in self.parameters
         }
-        return tidy(filled(size, {name: constant(value) for name, value in chosen.items()}))
+        return simplified(substituted(size, {name: constant(value) for name, value in chosen.items()}))
 
     def write(self) -> None:
         draft, given = self._draft, self._problem.configuration_space
