@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import cli
 
 from tuner.init.t1.convert import converted_spec
-from tuner.init.t1.expressions import ValueLists
+from tuner.init.t1.expressions import ValueListReader
 from tuner.system.errors import InputError
 
 SOURCE = """
@@ -186,14 +186,14 @@ def test_a_file_as_windows_saves_it_and_with_keys_in_another_case():
 @pytest.mark.parametrize("text", ["range(10**30)", "[i for i in range(999) for j in range(999) if i < 0]"])
 def test_too_many_values_are_refused(text):
     with pytest.raises(InputError, match="limit of 10,000"):
-        ValueLists("").read(text)
+        ValueListReader("").read(text)
 
 
 @given(st.integers(-9, 9), st.integers(10, 40), st.integers(1, 5), st.lists(st.integers(), max_size=3))
 def test_values_are_those_that_python_gives(start, stop, step, first):
     text = f"{first} + list(range({start}, {stop}, {step}))"
     text += " + [a * b for a in (1, 3) for b in range(a) if b != 1]"
-    assert ValueLists("").read(text) == list(dict.fromkeys([*first, *range(start, stop, step), 0, 6]))
+    assert ValueListReader("").read(text) == list(dict.fromkeys([*first, *range(start, stop, step), 0, 6]))
 
 
 def places_in(value):

@@ -15,7 +15,9 @@ MAX_LENGTH = 100_000
 
 
 def parsed(text: object, where: str) -> Formula:
-    if len(text := " ".join(str(text).split())) > MAX_LENGTH:
+    """The syntax tree of a Python expression. `where` says in errors which key it is from."""
+    text = " ".join(str(text).split())
+    if len(text) > MAX_LENGTH:
         raise InputError(f"{where}: longer than the limit of {MAX_LENGTH:,} characters")
     try:
         tree = ast.parse(text, mode="eval").body
@@ -25,11 +27,13 @@ def parsed(text: object, where: str) -> Formula:
     return tree
 
 
-class ValueLists:
-    """Reads lists, `range`, comprehensions, and sums of them."""
+class ValueListReader:
+    """An interpreter for a parameter's Values: lists, `range`, comprehensions, and sums of them."""
 
     def __init__(self, where: str) -> None:
-        self._where, self._made = where, 0
+        self._where = where
+        self._count = 0
+        """The values made so far, counting those that a comprehension only loops over."""
 
     def read(self, text: object) -> list[Value]:
         values = list(dict.fromkeys(self._list(parsed(text, self._where), {})))
@@ -57,8 +61,8 @@ class ValueLists:
                 raise InputError(
                     f"{self._where}: '{ast.unparse(node):.200}' is no list, range or comprehension"
                 )
-        self._made += len(values)
-        if self._made > MAX_VALUES:
+        self._count += len(values)
+        if self._count > MAX_VALUES:
             raise InputError(f"{self._where}: more than the limit of {MAX_VALUES:,} values")
         return values
 
@@ -84,20 +88,25 @@ class ValueLists:
 def formula_of(
     text: object, where: str, parameters: Mapping[str, list[Value]], sizes: list[str], names: Collection[str]
 ) -> Formula:
-    """As a spec writes it. `sizes` are the names of ProblemSize's items, and `names` all that it may use."""
+    """Translates a T1 expression into a spec's, and raises InputError if a spec could not evaluate that.
+
+    `sizes` are the names of ProblemSize's items, and `names` all that the expression may use.
+    """
     formula = _translated(parsed(text, where), parameters, sizes)
     Expression(ast.unparse(formula), where, names)
     return formula
 
 
 def _translated(formula: Formula, parameters: Mapping[str, list[Any]], sizes: list[str]) -> Formula:
-    def again(part: Formula) -> Formula:
+    """Rewrites what only T1 has, such as `ProblemSize[0]`, `math.ceil` and lambdas, in a spec's terms."""
+
+    def translate(part: Formula) -> Formula:
         return rewritten(part, rule)
 
     def rule(part: Formula) -> Formula | None:
         match part:
             case ast.Lambda(_, body):
-                return again(body)
+                return translate(body)
             case ast.Subscript(ast.Name(), ast.Constant(str(name))) if name in parameters:
                 return ast.Name(name)
             case ast.Subscript(ast.Name("ProblemSize"), ast.Constant(int(axis))) if axis < len(sizes):
@@ -105,21 +114,21 @@ def _translated(formula: Formula, parameters: Mapping[str, list[Any]], sizes: li
             case ast.Name("ProblemSize") if len(sizes) == 1:
                 return ast.Name(sizes[0])
             case ast.Call(ast.Attribute(ast.Name("math" | "np" | "numpy"), function), arguments, []):
-                return again(call(function, *arguments))
-            case ast.Call(ast.Name("max" | "min" as end), [ast.Name(name)], []) if name in parameters:
+                return translate(call(function, *arguments))
+            case ast.Call(ast.Name("max" | "min" as function), [ast.Name(name)], []) if name in parameters:
                 numbers = [value for value in parameters[name] if not isinstance(value, str)]
-                return constant((max if end == "max" else min)(numbers, default=0))
+                return constant(max(numbers, default=0) if function == "max" else min(numbers, default=0))
             case ast.Call(ast.Name("ceil"), [ast.BinOp(size, ast.Div(), step)], []):
-                return call("ceil_div", again(size), again(step))
+                return call("ceil_div", translate(size), translate(step))
             case ast.Call(ast.Name("ceil"), [value], []):
-                return call("int", call("round_up", again(value), constant(1)))
+                return call("int", call("round_up", translate(value), constant(1)))
             case ast.Call(ast.Name("floor"), [value], []):
-                return call("int", ast.BinOp(again(value), ast.FloorDiv(), constant(1)))
+                return call("int", ast.BinOp(translate(value), ast.FloorDiv(), constant(1)))
             case ast.Call(ast.Name("pow"), [base, exponent], []):
-                return ast.BinOp(again(base), ast.Pow(), again(exponent))
+                return ast.BinOp(translate(base), ast.Pow(), translate(exponent))
         return None
 
     try:
-        return again(formula)
+        return translate(formula)
     except RecursionError:
         return formula  # Expression refuses what is this deep.

@@ -28,7 +28,9 @@ Size = int | FiniteFloat | str
 Sizes = Annotated[list[Size], _listed]
 
 
-class Section(BaseModel):
+class T1Section(BaseModel):
+    """A JSON object of a T1 file. Keys that have no field are kept, so that the user can be told of them."""
+
     model_config = ConfigDict(alias_generator=to_pascal, extra="allow", str_strip_whitespace=True)
 
     @model_validator(mode="before")
@@ -39,33 +41,43 @@ class Section(BaseModel):
         keys = {to_pascal(name).lower(): to_pascal(name) for name in cls.model_fields}
         return {keys.get(key.lower(), key): value for key, value in data.items() if value is not None}
 
-    def unread(self) -> Iterator[str]:
-        """The keys that have a value and no field here."""
+    def unread_keys(self) -> Iterator[str]:
+        """The keys, here and in the objects below, that have a value and no field."""
         yield from (key for key, value in (self.model_extra or {}).items() if value)
         for name in type(self).model_fields:
             value = getattr(self, name)
-            for part in value if isinstance(value, list) else [value]:
-                yield from part.unread() if isinstance(part, Section) else ()
+            parts = value if isinstance(value, list) else [value]
+            for part in parts:
+                if isinstance(part, T1Section):
+                    yield from part.unread_keys()
 
 
-class Parameter(Section):
+class T1Parameter(T1Section):
+    """An item of TuningParameters. Its values are a JSON list, or a Python expression that makes a list."""
+
     name: Name
     type: Annotated[str, _lower] = ""
     values: str | list[Any]
     default: Annotated[list[Any], _listed] = []
 
 
-class Condition(Section):
+class T1Condition(T1Section):
+    """A Python expression that a legal configuration makes true."""
+
     expression: str
     parameters: Any = None
 
 
-class ConfigurationSpace(Section):
-    tuning_parameters: list[Parameter] = Field(min_length=1)
-    conditions: list[Condition] = []
+class ConfigurationSpace(T1Section):
+    """The tuning parameters, and the conditions on their combinations."""
+
+    tuning_parameters: list[T1Parameter] = Field(min_length=1)
+    conditions: list[T1Condition] = []
 
 
-class Axes(Section):
+class T1Axes(T1Section):
+    """The three sizes of a LocalSize or a GlobalSize."""
+
     x: Size = 1
     y: Size = 1
     z: Size = 1
@@ -75,7 +87,9 @@ class Axes(Section):
         return [self.x, self.y, self.z]
 
 
-class Argument(Section):
+class T1Argument(T1Section):
+    """An item of Arguments: a scalar, an array, a device variable or dynamic shared memory."""
+
     name: Name | None = None
     type: Annotated[str, _lower]
     memory_type: Annotated[Literal["scalar", "vector", "local", "symbol"], _lower]
@@ -90,40 +104,42 @@ class Argument(Section):
     data_source: str = ""
 
 
-class KernelSpecification(Section):
+class KernelSpecification(T1Section):
+    """The kernel's file, how it is compiled and launched, and its arguments."""
+
     language: str = "CUDA"
     kernel_name: str
     kernel_file: str
     compiler_options: list[str] = []
-    local_size: Axes
-    global_size: Axes | None = None
+    local_size: T1Axes
+    global_size: T1Axes | None = None
     global_size_type: Annotated[Literal["cuda", "opencl", "vulkan"], _lower] = "cuda"
     problem_size: Sizes = Field([], max_length=3)
     grid_div_x: Sizes = []
     grid_div_y: Sizes = []
     grid_div_z: Sizes = []
     shared_memory: Size = 0
-    arguments: list[Argument] = Field(min_length=1)
+    arguments: list[T1Argument] = Field(min_length=1)
     benchmark_name: Any = None
 
 
-class Problem(Section):
+class T1Problem(T1Section):
+    """A whole T1 file."""
+
     configuration_space: ConfigurationSpace
     kernel_specification: KernelSpecification
     benchmark_config: dict[str, Any] = {}
     """Named numbers, which the BAT suite's expressions use."""
 
 
-def read_problem(path: Path) -> Problem:
+def read_problem(path: Path) -> T1Problem:
     try:
-        return Problem.model_validate(json.loads(read_text(path, LIMIT_MIB)))
+        return T1Problem.model_validate(json.loads(read_text(path, LIMIT_MIB)))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from error
     except ValidationError as error:
         first = error.errors()[0]
-        # Keys start with a capital; the rest of a location names the members of a union.
-        keys = [f"[{k}]" if isinstance(k, int) else f".{k}" * k[0].isupper() for k in first["loc"]]
-        where = "".join(keys).lstrip(".") or "the file"
+        where = _key_path(first["loc"]) or "the file"
         if first["type"] == "missing":
             raise InputError(f"{path}: {where} is missing, which a T1 file needs") from error
         expected = {"model_type": "expected an object", "string_pattern_mismatch": "expected a C name"}
@@ -131,3 +147,14 @@ def read_problem(path: Path) -> Problem:
         raise InputError(f"{path}: {where}: {message}, not {first['input']!r:.60}") from error
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {error}") from error
+
+
+def _key_path(location: tuple[int | str, ...]) -> str:
+    """The location of one of pydantic's errors, written as `KernelSpecification.Arguments[0].Name`."""
+    text = ""
+    for part in location:
+        if isinstance(part, int):
+            text += f"[{part}]"
+        elif part[0].isupper():  # Keys start with a capital; the other parts name the members of a union.
+            text += f".{part}"
+    return text.lstrip(".")
