@@ -1,30 +1,40 @@
-from itertools import pairwise
+"""Where the copies of a caller's tensors lie."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from tuner.triton_autotune.layout import ALIGNMENT, GUARD, MARGIN, Span, lay_out
 
-STORAGES = [Span(start, start + 5 * MARGIN) for start in (1 << 30, (1 << 30) + 5 * MARGIN, (1 << 40) + 4)]
+from tuner.measure.shared.layout import ALIGNMENT, GUARD, MARGIN, offset_of, places_of, regions_of, span_of
+
+torch = pytest.importorskip("torch")
+
+STORAGES = [torch.empty(5 * MARGIN, dtype=torch.uint8) for _ in range(3)]
 
 
 @st.composite
 def views(draw):
-    whole = draw(st.sampled_from(STORAGES))
-    start = draw(st.integers(whole.start, whole.end - 1))
-    return Span(start, draw(st.integers(start + 1, whole.end))), whole
+    whole = STORAGES[draw(st.integers(0, 2))]
+    start = draw(st.integers(0, len(whole) - 1))
+    return whole[start : draw(st.integers(start + 1, len(whole))) : draw(st.integers(1, 3))]
 
 
-@given(st.lists(views(), min_size=1, max_size=6))
+@given(st.dictionaries(st.sampled_from("abcdef"), views(), min_size=1))
 def test_copies_keep_alignment_and_overlap_and_lie_between_guards(tensors):
-    regions, size = lay_out(tensors)
-    for view, whole in tensors:
+    regions = regions_of(tensors)
+    places, size = places_of(regions, 0)
+    for name, tensor in tensors.items():
+        view = span_of(tensor)
         (region,) = (r for r in regions if r.span.start < view.end and view.start < r.span.end)
-        assert whole.start <= region.span.start <= view.start and view.end <= region.span.end <= whole.end
-        assert region.offset_of(view.start) % ALIGNMENT == view.start % ALIGNMENT
-    assert all(b.offset - a.offset_of(a.span.end) >= 2 * GUARD for a, b in pairwise(regions))
-    assert regions[0].offset >= GUARD and regions[-1].offset_of(regions[-1].span.end) + GUARD <= size
+        (stretch,) = (s for s in region.stretches if s.name == offset_of(view.start, regions).array)
+        assert name in stretch.tensors and stretch.span.start <= view.start and view.end <= stretch.span.end
+    for region, place in zip(regions, places, strict=True):
+        assert place % ALIGNMENT == region.span.start % ALIGNMENT
+        assert sum(len(stretch.span) for stretch in region.stretches) == len(region.span)
+    ends = [place + len(region.span) for region, place in zip(regions, places, strict=True)]
+    assert all(place - end >= 2 * GUARD for end, place in zip(ends, places[1:], strict=False))
+    assert places[0] >= GUARD and ends[-1] + GUARD <= size
 
 
 def test_a_small_view_does_not_copy_its_whole_storage():
-    _, size = lay_out([(Span(1 << 34, (1 << 34) + 64), Span(0, 1 << 36))])
+    _, size = places_of(regions_of({"x": STORAGES[0][2 * MARGIN :][:64]}), 0)
     assert size < 2.1 * MARGIN

@@ -12,8 +12,6 @@ from cuda.bindings import driver as real
 from stand_in_gpu import kernels
 
 OK = real.CUresult.CUDA_SUCCESS
-LIMIT = "STAND_IN_GPU_BYTES"
-"""The variable that says how large an allocation may be."""
 
 
 class Driver:
@@ -45,8 +43,6 @@ class Driver:
         return OK, b"made up"
 
     def cuMemAlloc(self, nbytes):
-        if nbytes > int(os.environ.get(LIMIT, 1 << 40)):
-            return real.CUresult.CUDA_ERROR_OUT_OF_MEMORY, 0
         file = os.memfd_create("gpu")
         os.ftruncate(file, nbytes)
         return OK, self._map(file)

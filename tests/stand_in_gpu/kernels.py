@@ -97,8 +97,9 @@ def _unpacked(source, place, kind, waiting):
     return int.from_bytes(raw, "little", signed=kind.startswith("i"))
 
 
-def _pointer(dtype, raw):
-    return SimpleNamespace(data_ptr=lambda: int.from_bytes(raw[:8], "little"), dtype=tl.dtype(dtype))
+def _pointer(kind, raw):
+    dtype = tl.str_to_ty(kind, None)
+    return SimpleNamespace(data_ptr=lambda: int.from_bytes(raw[:8], "little"), dtype=dtype)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Gives a PyTorch program the stand-in for a GPU. Its tensors are on the CPU."""
 
 import ctypes
+import os
 import pickle
 import weakref
 from dataclasses import replace
@@ -15,12 +16,11 @@ from stand_in_gpu.driver import Driver
 from tuner.measure.shared import gpu
 from tuner.measure.shared.layout import Span
 from tuner.records.hardware import typical_hardware
-from tuner.system.errors import OutOfGpuMemory
 from tuner.triton_autotune import workers
 from tuner.triton_autotune.packing import pack
 from tuner.triton_autotune.pool import CallBuildPool
 
-HARDWARE = replace(typical_hardware("sm_90"), name="stand-in", l2_bytes=1024)
+HARDWARE = replace(typical_hardware("sm_90"), name="stand-in", uuid=f"stand-in-{os.getpid()}", l2_bytes=1024)
 DRIVER = Driver()
 _ON_THE_HOST = []
 
@@ -64,9 +64,7 @@ def _memory(span):
 
 
 def _allocate(nbytes):
-    status, address = DRIVER.cuMemAlloc(nbytes)
-    if status:
-        raise OutOfGpuMemory("cannot hold copies of the tensors")
+    _, address = DRIVER.cuMemAlloc(nbytes)
     memory = _memory(Span(address, address + nbytes))
     weakref.finalize(memory, DRIVER.cuMemFree, address).atexit = False
     return torch.frombuffer(memory, dtype=torch.uint8)

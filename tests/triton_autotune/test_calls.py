@@ -148,9 +148,8 @@ def row_sums(x, sums, rows, n, BLOCK: tl.constexpr):
 
 def test_a_constraint_holds_for_an_argument_outside_the_key(gpu, outcomes):
     constraints = ["BLOCK >= n", "BLOCK < 4 * n"]
-    kernel = tuner.autotune(space={"BLOCK": [32, 64, 256, 512]}, constraints=constraints, key=["rows"])(
-        row_sums
-    )
+    space = {"BLOCK": [32, 64, 256, 512]}
+    kernel = tuner.autotune(space=space, constraints=constraints, key=["rows"])(row_sums)
     for n in (20, 200, 21, 20):
         sums = gpu.zeros(4)
         kernel[4,](gpu.zeros(4, n) + 1, sums, 4, n)

@@ -154,9 +154,8 @@ def test_a_difference_that_follows_compile_options_alone_raises(gpu, outcomes, w
 
 
 def test_other_tiles_are_a_witness_against_a_miscompile(gpu, outcomes):
-    listed = [c for stages in (1, 2, 3) for c in tiles([256], [4], num_stages=stages)] + tiles(
-        [256, 128], [2]
-    )
+    listed = [triton.Config({"BLOCK": 256}, num_stages=stages) for stages in (1, 2, 3)]
+    listed += tiles([256, 128], [2])
     x, sums = gpu.random(4, 512), gpu.zeros(4)
     tuner.autotune(listed, [])(miscompiled)[4,](x, sums, 512, BAD_FROM=256)
     torch.testing.assert_close(sums, x.sum(1))

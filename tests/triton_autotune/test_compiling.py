@@ -1,7 +1,8 @@
-"""A call is captured, sent to a worker and built for sm_90, with no GPU and no torch."""
+"""A call is captured, sent to a worker and built for sm_90, with no GPU."""
 
 import enum
 import importlib.util
+import os
 import textwrap
 from collections import namedtuple
 from contextlib import closing
@@ -13,9 +14,13 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 
-from tuner.triton_autotune import compilers
-from tuner.triton_autotune.capture import capture
-from tuner.triton_autotune.sources import source_digest
+from tuner.backends.triton.internals import Recorder
+
+pytest.importorskip("torch")
+from tuner.triton_autotune.identity import source_digest
+from tuner.triton_autotune.problem import program_of
+from tuner.triton_autotune.settings import Settings
+from tuner.triton_autotune.workers import Processes
 
 Pair = namedtuple("Pair", "data size")
 FACTOR = tl.constexpr(3)
@@ -32,22 +37,22 @@ class Array:
 
 
 @pytest.fixture(scope="module")
-def pool(tmp_path_factory):
+def built(tmp_path_factory):
     driver = SimpleNamespace(
         get_current_device=lambda: 0,
         get_current_stream=lambda _: 0,
         get_current_target=lambda: GPUTarget("cuda", 90, 32),
     )
-    with pytest.MonkeyPatch.context() as patch, closing(compilers.Compilers(1)) as pool:
+    with pytest.MonkeyPatch.context() as patch, closing(Processes(Settings("unused:", False, 1))) as workers:
         patch.setenv("TRITON_CACHE_DIR", str(tmp_path_factory.mktemp("triton")))
         patch.setattr(triton.runtime.driver, "_active", driver)
-        yield pool
+        yield lambda captured: workers.pool.submit(program_of(captured), arch="sm_90").result()
 
 
 @pytest.fixture
-def in_worker(pool, monkeypatch):
-    monkeypatch.setattr(compilers, "compile_source", lambda *_: pytest.fail("the kernel did not travel"))
-    return lambda captured: pool.submit(captured).result()
+def in_worker(built, monkeypatch):
+    monkeypatch.setattr("tuner.triton_autotune.pool.compile_source", lambda *_: pytest.fail("built here"))
+    return built
 
 
 @triton.constexpr_function
@@ -83,33 +88,35 @@ def apply(
 def call_of(block, dtype=tl.float32):
     keywords = {"grid": lambda meta: (1024 // meta["BLOCK"],), "warmup": False, "num_warps": 2}
     arguments = Pair(Array(4096, dtype), 48), None, 1, 1
-    return capture(apply, arguments, keywords | {"ACT": scaled, "MODE": Mode.SCALED, "BLOCK": block})
+    return Recorder(apply).capture(arguments, keywords | {"ACT": scaled, "MODE": Mode.SCALED, "BLOCK": block})
 
 
 def test_a_worker_builds_what_tritons_launcher_then_finds_in_its_cache(in_worker):
     captured = call_of(128)
     build = in_worker(captured)
     assert not build.error, build.log
-    assert (build.rounding, captured.grid) == ("float32", (8, 1, 1))
-    assert captured.arguments[1:4] == (None, 1, None)  # The step of 1 is compiled in, and the start is not.
-    written = Path(next(iter(build.files.values()))).stat().st_mtime_ns
+    assert captured.grid == (8, 1, 1)
+    assert (build.access.reads, build.access.writes) == ({0}, {0})
+    # The step of 1 is compiled in, and the start is not.
+    assert [captured.arguments[name][0] for name in ("start", "step")] == ["i32", "constexpr"]
+    (cubin,) = Path(os.environ["TRITON_CACHE_DIR"]).glob("*/apply.cubin")
+    written = cubin.stat().st_mtime_ns
     own = apply.run(
         Pair(Array(8192), 32), None, 5, 1, ACT=scaled, MODE=Mode.SCALED, BLOCK=128, num_warps=2,
         grid=(1,), warmup=True,
     )  # fmt: skip
-    assert (own.hash, own.kernel) == (build.key, build.image)
-    assert Path(next(iter(build.files.values()))).stat().st_mtime_ns == written
+    assert own.kernel == build.image and cubin.stat().st_mtime_ns == written
 
 
 def test_the_tolerance_follows_the_types_that_a_kernel_computes_in(in_worker):
-    assert in_worker(call_of(128, tl.bfloat16)).rounding == "bfloat16"
+    assert in_worker(call_of(128, tl.bfloat16)).access.rounding == 2**-8
 
 
 def test_a_refusal_gives_its_reason(in_worker):
     assert "too wide" in in_worker(call_of(512)).error
 
 
-def test_a_kernel_that_cannot_travel_is_built_here(pool):
+def test_a_kernel_that_cannot_travel_is_built_here(built):
     class Sizes:
         BLOCK = tl.constexpr(32)
 
@@ -117,7 +124,7 @@ def test_a_kernel_that_cannot_travel_is_built_here(pool):
     def clear(x, SIZES: tl.constexpr):
         tl.store(x + tl.arange(0, SIZES.BLOCK), 0.0)
 
-    build = pool.submit(capture(clear, [Array(0), Sizes], {"grid": (1,), "warmup": False})).result()
+    build = built(Recorder(clear).capture([Array(0), Sizes], {"grid": (1,), "warmup": False}))
     assert build.image.startswith(b"\x7fELF"), build.error
 
 

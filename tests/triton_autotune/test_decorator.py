@@ -7,9 +7,10 @@ import triton.language as tl
 import tuner
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
+from tuner.records.verdict import UNCOMPARED
 from tuner.records.winner import Winner
 from tuner.triton_autotune.candidates import from_list, from_space
-from tuner.triton_autotune.outcomes import UNCOMPARED, Outcome, table
+from tuner.triton_autotune.outcomes import Outcome, table
 
 SPACE = {"BLOCK": [64, 128, 256], "num_warps": [1, 4], "maxnreg": [None, 64]}
 

@@ -17,6 +17,7 @@ from tuner.system.errors import MachineError
 from tuner.system.process import WorkerDied, WorkerTimedOut
 
 WORKER = "tuner.measure.worker:MeasuringWorker"
+PROCESS_ENDED = "the process ended with"
 _HOST_LIBRARIES_A_WORKER = 250
 
 
@@ -120,7 +121,7 @@ class Measurer:
             first_step_s = HOUSEKEEPING_S if self._processor.gpu is not None else timeout_s + 30
             return self._ask(method, *arguments, timeout_s=first_step_s)
         except WorkerDied as death:
-            failure = Failure("crash", f"the process ended with {death}", fatal=True, log=death.log)
+            failure = Failure("crash", f"{PROCESS_ENDED} {death}", fatal=True, log=death.log)
         except WorkerTimedOut:
             failure = Failure("timeout", f"it was still running after {timeout_s:.3g} s", fatal=True)
         except Failure as raised:

@@ -19,7 +19,7 @@ from tuner.measure.device_pool import DevicePool
 from tuner.measure.final_rounds import Contestant
 from tuner.measure.gpu_lock import reserved_within_any_run
 from tuner.measure.live import LiveDevice
-from tuner.measure.measurer import Measurer
+from tuner.measure.measurer import PROCESS_ENDED, Measurer
 from tuner.measure.shared.arguments import SharedArguments
 from tuner.measure.shared.oracles import CheckOnPoison, TensorReference
 from tuner.measure.shared.results import SharedResults
@@ -77,6 +77,9 @@ class CallDevice(LiveDevice):
     ) -> Measurement:
         self._require_no_addresses(build)
         measurement = super().measure(configuration, build, best_ms, twins)
+        if measurement.reason.startswith(f"{PROCESS_ENDED} exit status"):  # No GPU kernel can do that.
+            last_line = measurement.log.rpartition("\n")[2]
+            raise CannotIsolate(f"the measuring worker failed ({last_line})")
         self._statuses.append(measurement.status)
         if self._statuses.count("crash") == CRASHES_BEFORE_DOUBT:
             self.require_faithful_copies()
