@@ -2,7 +2,7 @@
 
     python -m benchmarks.drop_in [CASE ...]
 
-It needs PyTorch and fla-core, and takes about eight minutes, most of them Triton's on chunk_gla.
+It needs PyTorch, fla-core and mamba-ssm, and takes about a quarter of an hour, most of it Triton's.
 """
 
 import statistics
@@ -17,7 +17,10 @@ import numpy as np
 from benchmarks.common import save, saved
 from tuner.system.process import Worker, WorkerDied
 
-CASES = ["chunk_gla", "matmul 4096x4096x4096", "matmul 288x6144x4096", "attention 32x4096x128", "tiny"]
+CASES = [
+    *("mamba", "gated_delta_rule", "20 lengths"),
+    *("matmul 4096x4096x4096", "matmul 288x6144x4096", "attention 32x4096x128", "tiny"),
+]
 ROUNDS, LIMIT_S = 21, 900
 
 

@@ -3,9 +3,11 @@
 # mypy: disable-error-code="untyped-decorator"
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec, module_from_spec
 from itertools import product
 from typing import Any
 
@@ -107,18 +109,64 @@ def _random(*shape: int) -> torch.Tensor:
     return torch.randn(shape, device="cuda", dtype=torch.bfloat16)
 
 
-def _chunk_gla(ours: bool) -> Callable[[], Any]:
+def _gated_delta_rule(ours: bool) -> Callable[[], Any]:
     if ours:
         tuner.install()
-    from fla.ops.gla import chunk_gla
+    from fla.ops.gated_delta_rule import chunk_gated_delta_rule
 
     shape = 4, 2048, 8, 128
-    gate = torch.nn.functional.logsigmoid(_random(*shape).float())
-    inputs, gradient = (
-        [t.requires_grad_() for t in (*(_random(*shape) for _ in "qkv"), gate)],
-        _random(*shape),
-    )
-    return lambda: torch.autograd.grad(chunk_gla(*inputs)[0], inputs, gradient)[0]
+    q = _random(*shape)
+    k = torch.nn.functional.normalize(_random(*shape), dim=-1)
+    gate = torch.nn.functional.logsigmoid(_random(*shape[:3]).float())
+    beta = _random(*shape[:3]).sigmoid()
+    inputs = [tensor.requires_grad_() for tensor in (q, k, _random(*shape), gate, beta)]
+    gradient = _random(*shape)
+    return lambda: torch.autograd.grad(chunk_gated_delta_rule(*inputs)[0], inputs, gradient)[0]
+
+
+def _mamba(ours: bool) -> Callable[[], Any]:
+    if ours:
+        tuner.install()
+    # Its Triton kernels do without the CUDA extension that the package imports first.
+    package = find_spec("mamba_ssm")
+    assert package, "pip install mamba-ssm"
+    sys.modules["mamba_ssm"] = module_from_spec(package)
+    from mamba_ssm.ops.triton.ssd_combined import mamba_chunk_scan_combined
+
+    batch, length, heads, width, state = 4, 2048, 32, 64, 128
+    x = _random(batch, length, heads, width)
+    steps = torch.nn.functional.softplus(_random(batch, length, heads) - 4)
+    decay = -_random(heads).float().exp()
+    b, c = (_random(batch, length, 1, state) for _ in range(2))
+    skip = _random(heads).float()
+    inputs = [tensor.requires_grad_() for tensor in (x, steps, decay, b, c, skip)]
+    gradient = _random(*x.shape)
+
+    def step() -> Any:
+        result = mamba_chunk_scan_combined(x, steps, decay, b, c, chunk_size=256, D=skip)
+        return torch.autograd.grad(result, inputs, gradient)[0]
+
+    return step
+
+
+def _lengths(ours: bool) -> Callable[[], Any]:
+    """A layer that meets 20 batches, each with another number of tokens."""
+    kernel = (tuner.autotune if ours else triton.autotune)(MATMUL_LIST[:8], ["m"])(matmul)
+    lengths = range(100, 4000, 197)
+    width = 2048
+    a, b, c = _random(max(lengths), width), _random(width, width), _random(max(lengths), width)
+
+    def grid(meta: dict[str, Any]) -> tuple[int]:
+        return (triton.cdiv(meta["m"], meta["BM"]) * (width // meta["BN"]),)
+
+    batches = [(a[:m].clone(), c[:m].clone()) for m in lengths]
+
+    def step() -> Any:
+        for tokens, result in batches:
+            kernel[grid](tokens, b, result, len(tokens), width, width)
+        return result
+
+    return step
 
 
 def _decorator(ours: bool, key: list[str], listed: list[Any], space: dict[str, Any]) -> Any:
@@ -150,7 +198,9 @@ def _tiny(ours: bool) -> Callable[[], Any]:
 
 
 CASES: dict[str, Callable[[bool], Callable[[], Any]]] = {
-    "chunk_gla": _chunk_gla,
+    "mamba": _mamba,
+    "gated_delta_rule": _gated_delta_rule,
+    "20 lengths": _lengths,
     "matmul 4096x4096x4096": partial(_matmul, 4096, 4096, 4096),
     "matmul 288x6144x4096": partial(_matmul, 288, 6144, 4096),
     "attention 32x4096x128": partial(_attention, 32, 4096, 128),
@@ -202,6 +252,7 @@ class Program:
             "kernels": len(OUTCOMES),
             "configurations": len(measurements),
             "valid": sum(measurement.ok for measurement in measurements),
+            "refused": sum(m.status in ("wrong_result", "crash", "timeout") for m in measurements),
             "uncompared": sum(bool(outcome.uncompared) for outcome in OUTCOMES),
             "compiling_s": sum(map(sum, builds_s)),
             "longest_builds_s": sum(max(seconds, default=0) for seconds in builds_s),

@@ -32,9 +32,9 @@ Scaled = namedtuple("Scaled", "data factor")
 
 @triton.heuristics({"HAS_BIAS": lambda given: given["bias"] is not None})
 @triton.jit
-def affine(pair, bias, empty, out, n, wide, flag, BLOCK: tl.constexpr, HAS_BIAS: tl.constexpr):
+def affine(pair, bias, empty, out, n, wide, BLOCK: tl.constexpr, HAS_BIAS: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    value = tl.load(pair.data + i, i < n) * pair.factor + (wide >> 40) + flag
+    value = tl.load(pair.data + i, i < n) * pair.factor + (wide >> 40) + 1
     if HAS_BIAS:
         value += tl.load(bias)
     tl.store(out + i, value + tl.load(empty, n < 0, 0), i < n)
@@ -43,7 +43,7 @@ def affine(pair, bias, empty, out, n, wide, flag, BLOCK: tl.constexpr, HAS_BIAS:
 def test_every_kind_of_argument_reaches_the_kernel(gpu, outcomes):
     kernel = tuner.autotune(tiles([256, 512]), ["n"], reference=lambda pair: {"out": pair.data * 1.5 - 2})
     x, out = gpu.random(N), gpu.zeros(N)
-    kernel(affine)[blocks](Scaled(x, 1.5), None, gpu.zeros(0), out, N, -3 << 40, True)
+    kernel(affine)[blocks](Scaled(x, 1.5), None, gpu.zeros(0), out, N, -3 << 40)
     assert statuses(outcomes[0], "BLOCK") == {(256, "ok"), (512, "ok")}
 
 

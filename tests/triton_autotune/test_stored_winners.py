@@ -147,6 +147,7 @@ def test_of_two_ranks_of_an_unchanged_program_one_tunes(gpu, outcomes):
     said = [rank.communicate() for rank in ranks]
     assert [rank.returncode for rank in ranks] == [0, 0], said
     assert {out for out, _ in said} == {"started ['--jobs', 'x']\n"}
+    assert not any("Traceback" in errors for _, errors in said)
     rows = [errors.splitlines()[-1] for _, errors in said]
     assert all(row.startswith("scale   n=1024 dtypes=float32  BLOCK=") and "0 of 2" in row for row in rows)
     assert sorted(row.endswith("stored") for row in rows) == [False, True]

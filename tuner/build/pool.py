@@ -142,8 +142,10 @@ class BuildPool:
         with self._lock:
             self._closed.set()
             workers = list(self._workers)
-        with ThreadPoolExecutor(self.jobs) as closers:
-            list(closers.map(Worker.close, workers))
+        for worker in workers:  # They then end side by side.
+            worker.kill()
+        for worker in workers:
+            worker.close()
         self._threads.shutdown()
 
 

@@ -103,10 +103,14 @@ class Worker:
         self.close()
         return WorkerDied(describe_exit(self._process.returncode), log)
 
-    def close(self) -> None:
+    def kill(self) -> None:
+        """Does not wait for its end. `close` must follow."""
         with contextlib.suppress(ProcessLookupError):
-            if self.scratch.exists():  # Only once: by a second time the id may be another process's.
+            if self.scratch.exists():  # After `close`, the id may be another process's.
                 _kill_group(self._process.pid)
+
+    def close(self) -> None:
+        self.kill()
         shutil.rmtree(self.scratch, ignore_errors=True)
         try:
             self._process.wait(_KILL_WAIT_S)
