@@ -151,7 +151,9 @@ def _mamba(ours: bool) -> Callable[[], Any]:
 
 def _lengths(ours: bool) -> Callable[[], Any]:
     """A layer that meets 20 batches, each with another number of tokens."""
-    kernel = (tuner.autotune if ours else triton.autotune)(MATMUL_LIST[:8], ["m"])(matmul)
+    if ours:
+        tuner.install()
+    kernel = triton.autotune(MATMUL_LIST[:8], ["m"])(matmul)
     lengths = range(100, 4000, 197)
     width = 2048
     a, b, c = _random(max(lengths), width), _random(width, width), _random(max(lengths), width)
@@ -208,6 +210,12 @@ CASES: dict[str, Callable[[bool], Callable[[], Any]]] = {
 }
 
 
+def warm_up_autograd() -> None:
+    """PyTorch imports for seconds in its first `grad`, which is no tuner's time."""
+    one = torch.ones(1, device="cuda", requires_grad=True)
+    torch.autograd.grad(2 * one, one, torch.ones_like(one))
+
+
 class Program:
     """Runs in a worker."""
 
@@ -218,6 +226,7 @@ class Program:
         os.environ.update(TRITON_CACHE_DIR=f"{folder}/triton", TUNER_STORAGE=f"{folder}/tuner.db")
         torch.manual_seed(0)
         self._step = CASES[case](ours)
+        warm_up_autograd()
         torch.cuda.synchronize()
         return {
             "device": torch.cuda.get_device_name(),

@@ -32,7 +32,7 @@ class Driver:
         import tuner.backends.gpu.shared  # noqa: F401
         from tuner.backends.gpu import launching
 
-        for name, module in list(sys.modules.items()):
+        for name, module in sys.modules.copy().items():
             if name.startswith("tuner.") and vars(module).get("driver") is real:
                 setattr(module, "driver", self)
         setattr(launching, "library", lambda: None)

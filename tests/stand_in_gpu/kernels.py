@@ -24,6 +24,7 @@ from tuner.triton_autotune.packing import pack
 
 FOLDER = "STAND_IN_GPU_FOLDER"
 """The variable that says where the helpers' library and the source of each cubin lie."""
+_LAUNCHES = itertools.count()
 
 
 def made_up_ms(grid):
@@ -109,6 +110,7 @@ def _rewritten(function):
 
 def interpret(source, warps, grid, values):
     kernel = _rewritten(source.fn.fn)
+    launch_number = next(_LAUNCHES)
     parameters = zip(source.fn.params, values, strict=True)
     arguments = [v if parameter.is_constexpr else interpreter._implicit_cvt(v) for parameter, v in parameters]
     scope = interpreter._patch_lang(SimpleNamespace(__globals__={"tl": tl, "core": tl.core}))
@@ -116,6 +118,7 @@ def interpret(source, warps, grid, values):
         with (
             patch.object(JITFunction, "__call__", lambda self, *a, **k: _rewritten(self.fn)(*a, **k)),
             patch.object(tl.extra.cuda, "num_warps", lambda: warps),
+            patch.object(tl.extra.cuda, "globaltimer", lambda: launch_number << 10),
             np.errstate(all="ignore"),
         ):
             interpreter.interpreter_builder.set_grid_dim(*grid)

@@ -30,6 +30,7 @@ def install(setattr):
     DRIVER.install(setattr)
     setattr(triton.runtime.driver, "_active", _TritonsDriver())
     setattr(workers, "MEASURER", "stand_in_gpu.worker:SharedMemoryWorker")
+    setattr(workers, "driver_is_absent", lambda: False)
     setattr(CallBuildPool, "_compile", _noting_sources(CallBuildPool._compile))
     replacements = {
         "current_index": lambda: 0,

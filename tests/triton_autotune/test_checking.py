@@ -180,3 +180,28 @@ def test_a_lost_vote_is_held_again_when_the_list_changes(gpu, outcomes):
     right = [(RIGHT, block) for block in (256, 128, 512)]
     assert call(*drifting, right[0]) == {(DRIFTS, "ok"), (RIGHT, "wrong_result")}
     assert call(drifting[1], *right) == {(DRIFTS, "wrong_result"), (RIGHT, "ok")}
+
+
+@triton.jit
+def copy_with_a_race(x, out, n, BLOCK: tl.constexpr):
+    """The largest tile is wrong in every third launch or so."""
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    value = tl.load(x + i, i < n)
+    if BLOCK == 1024 and (tl.extra.cuda.globaltimer() >> 10) % 3 == 0:
+        value += 1
+    tl.store(out + i, value, i < n)
+
+
+def test_a_configuration_that_is_wrong_at_times_does_not_win(gpu, outcomes):
+    def grid(meta):
+        sizes.append(meta["BLOCK"])
+        return blocks(meta)
+
+    def timer(launch, quantiles):
+        launch()
+        return [1 / sizes[-1]] * 3
+
+    sizes = []
+    kernel = tuner.autotune(tiles([1024, 512, 256]), ["n"], do_bench=timer)(copy_with_a_race)
+    kernel[grid](gpu.random(N), gpu.zeros(N), N)
+    assert kernel.best_config.kwargs == {"BLOCK": 512}

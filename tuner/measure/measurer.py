@@ -69,11 +69,15 @@ class Measurer:
         self._backend = backend
         self._helpers = helpers
         self._worker: Process | None = processor.worker
-        self._prepared = self._closed = False
+        self._prepared = False
+        self._closed = False
         self._loaded: object = None
         self._uses = 0
         self._lock = threading.RLock()
-        self.has_tried_baseline = self.has_finalists_data = False
+        self.retirements = 0
+        """What a worker was told to remember is gone once this has changed."""
+        self.has_tried_baseline = False
+        self.has_finalists_data = False
         self.thread = Background()
 
     def open(self) -> None:
@@ -162,9 +166,11 @@ class Measurer:
     def retire(self) -> None:
         """The next `hold` starts another worker."""
         with self._lock:
-            worker, self._worker = self._worker, None
+            worker = self._worker
+            self._worker = None
             self._loaded = None
             self._prepared = False
             self._uses = 0
+            self.retirements += 1
             if worker:
                 worker.close()

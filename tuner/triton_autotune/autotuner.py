@@ -43,7 +43,7 @@ def run(self: Any, *args: Any, **kwargs: Any) -> Any:
 def _first_call(*call: Any) -> Any:
     from tuner.triton_autotune.workers import WORKERS
 
-    WORKERS.start_if_nothing_is_stored()  # They start while the rest loads.
+    WORKERS.start_if_nothing_is_stored(for_a_call=True)  # They start while the rest loads.
     from tuner.triton_autotune.call import Invocation
     from tuner.triton_autotune.choice import choose
 

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from tuner.backends.triton import internals
 from tuner.backends.triton.captured import CallBuild, compile_source
+from tuner.measure.device_pool import DevicePool
 from tuner.measure.shared import gpu
 from tuner.measure.shared.copies import private_copies
 from tuner.problem.subject import Subject
@@ -84,7 +85,9 @@ class _FirstCall:
             return self._settle(self._first)
         if not self._is_ours:
             return self._leave_to_triton("it is no plain @triton.jit kernel on an NVIDIA GPU")
-        if outcome := self._stored():
+        is_sure_to_tune = WORKERS.nothing_is_stored and not (self._settings.stored_only or gpu.is_capturing())
+        outcome = None if is_sure_to_tune else self._stored()
+        if outcome:
             return self._use(outcome)
         if self._settings.stored_only:
             return self._settle(self._untuned(f"no winner is stored, and {STORED_ONLY} forbids tuning"))
@@ -150,14 +153,19 @@ class _FirstCall:
 
     def _tuned(self, problem: CallProblem) -> Outcome | None:
         """None for an empty grid, which would give the key a winner by chance."""
-        from tuner.triton_autotune.store import open_store
-
         if not any(map(problem.blocks_of, [self._candidates.first, *self._candidates.listed])):
             return None
+        if WORKERS.nothing_is_stored:  # They compile while the database's code loads.
+            WORKERS.nothing_is_stored = False
+            with WORKERS.lent(self._settings) as processes:
+                self._start_builds(processes, problem)
+        from tuner.triton_autotune.store import open_store
+
         store = open_store(self._settings.storage)
         gpu.synchronize()  # Not under the lock: the pending work may need a rank that waits for it.
         with store.turn(self._subject):
-            if outcome := self._stored():
+            outcome = self._stored()
+            if outcome:
                 return outcome
             with WORKERS.lent(self._settings) as processes:
                 try:
@@ -166,13 +174,18 @@ class _FirstCall:
                     if gpu.free_bytes() < LITTLE_MEMORY:
                         processes.release_gpus()
 
-    def _tuned_with(self, processes: Processes, problem: CallProblem, store: Any) -> Outcome:
+    def _start_builds(self, processes: Processes, problem: CallProblem) -> DevicePool:
+        processes.start_measurer()
         devices = processes.devices_for(gpu.current_index(), self._hardware)
         listed = self._candidates.listed[: self._call.extras.trials]
         if len(listed) < len(self._candidates.listed):  # A search chooses among them.
             listed = listed[:1]
         for configuration in _slowest_builds_first(listed):
             devices.build(problem.program(configuration))
+        return devices
+
+    def _tuned_with(self, processes: Processes, problem: CallProblem, store: Any) -> Outcome:
+        devices = self._start_builds(processes, problem)
         from tuner.triton_autotune.device import tune_call  # It loads while they compile.
 
         problem.has_own_timer = self._call.has_own_timer()

@@ -119,6 +119,7 @@ def _oracle_of(
 ) -> Oracle:
     """The vote holds for whatever the user's own functions leave open."""
     extras = call.extras
+    arguments.checks_on_poison = not (extras.reference or extras.check)
     results = SharedResults(device, arguments, problem)
     reference = None
     if extras.reference:

@@ -1,5 +1,6 @@
 """The objects that the drop-in runs in worker processes, beside the measuring worker."""
 
+import gc
 from pathlib import Path
 
 from tuner.build.worker import Compiler
@@ -13,6 +14,7 @@ class WarmCompiler(Compiler):
         import tuner.backends.triton.access
         import tuner.backends.triton.captured  # noqa: F401
 
+        gc.freeze()  # A collection would walk through all of Triton, in most builds.
         super().__init__(scratch, deadline)
 
 

@@ -22,9 +22,12 @@ def take_over() -> None:
 def _replace_run(triton: ModuleType) -> None:
     from tuner.backends.triton.internals import Autotuner
     from tuner.triton_autotune.autotuner import replace_run
+    from tuner.triton_autotune.workers import WORKERS
 
     # The class, and not the decorator: libraries subclass it, and some kernels may exist already.
     replace_run(Autotuner)
+    if not multiprocessing.parent_process():  # A child may only be loading data.
+        WORKERS.start_if_nothing_is_stored(for_a_call=False)
 
 
 class _InChildren:

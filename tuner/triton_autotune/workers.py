@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tuner.backends.gpu.driver import driver_is_absent
 from tuner.backends.triton import internals
 from tuner.system.background import in_background
 from tuner.system.cores import available_cores
@@ -26,9 +27,11 @@ if TYPE_CHECKING:
 
 MEASURER = "tuner.measure.shared.worker:SharedMemoryWorker"
 MAX_JOBS = 32
-GPU_IDLE_S = 3
+GPU_IDLE_S = 10
 IDLE_S = 20
 """After this long without a kernel to tune, the worker that holds GPU memory ends, and then the rest."""
+FIRST_CALL_S = 120
+"""Compilers that were started ahead wait this long for a program's first kernel."""
 _RANKS_HERE = ("LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE")
 
 
@@ -68,7 +71,7 @@ class Processes:
         self._database: Future[None] | None = None
         if _is_missing(settings.storage):
             self._database = in_background(partial(_make_database, settings.storage))
-        self._spare_measurers = [_start_measurer()]
+        self._spare_measurers: list[Worker] = []
         # Further compilers start when a build gets a core.
         share = settings.jobs or min(max(available_cores() // _ranks_here(), 1), MAX_JOBS)
         self._spare_compilers = [_start_compiler() for _ in range(share)]
@@ -86,6 +89,11 @@ class Processes:
             )
             self._pool = self._stack.enter_context(pool)
         return self._pool
+
+    def start_measurer(self) -> None:
+        """Not before the program's first call, since it may still set CUDA_VISIBLE_DEVICES."""
+        if not (self._spare_measurers or self._devices):
+            self._spare_measurers.append(_start_measurer())
 
     def devices_for(self, index: int, hardware: "Hardware") -> "DevicePool":
         from tuner.backends.triton.captured import CapturedCalls
@@ -133,19 +141,23 @@ class WarmWorkers:
         self._lock = threading.RLock()
         self._processes: Processes | None = None
         self._timers: list[threading.Timer] = []
-        self._is_first_call = True
+        self._has_looked = False
+        self.nothing_is_stored = False
+        """Whether the database was missing, and no call has been tuned since."""
 
-    def start_if_nothing_is_stored(self) -> None:
+    def start_if_nothing_is_stored(self, for_a_call: bool) -> None:
         """Without a database, the first call is all but sure to need them."""
-        if self._is_first_call:
-            self._is_first_call = False
+        if not (self._has_looked or driver_is_absent() or internals.interprets()):
+            self._has_looked = True
             settings = Settings.read()
-            if _is_missing(settings.storage) and not settings.stored_only and not internals.interprets():
-                with self.lent(settings):
-                    pass
+            self.nothing_is_stored = _is_missing(settings.storage) and not settings.stored_only
+        if self.nothing_is_stored:
+            with self.lent(Settings.read(), IDLE_S if for_a_call else FIRST_CALL_S) as processes:
+                if for_a_call:
+                    processes.start_measurer()
 
     @contextmanager
-    def lent(self, settings: Settings) -> Iterator[Processes]:
+    def lent(self, settings: Settings, idle_s: float = IDLE_S) -> Iterator[Processes]:
         with self._lock:
             for timer in self._timers:
                 timer.cancel()
@@ -158,7 +170,7 @@ class WarmWorkers:
             finally:
                 self._timers = [
                     threading.Timer(GPU_IDLE_S, self._release_gpus),
-                    threading.Timer(IDLE_S, self.close),
+                    threading.Timer(idle_s, self.close),
                 ]
                 for timer in self._timers:
                     timer.daemon = True

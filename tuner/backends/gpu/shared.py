@@ -12,6 +12,7 @@ from tuner.backends.gpu.binding import DeviceArray, failures
 from tuner.backends.gpu.calls import ok
 from tuner.backends.gpu.memory import machine_errors
 from tuner.backends.gpu.runtime import GpuRuntime
+from tuner.backends.runtime import Launcher
 from tuner.records.buffers import Buffer, Errors, Expected, SharedBuffer
 from tuner.records.build import Build
 from tuner.records.hardware import Hardware
@@ -85,6 +86,22 @@ class SharedRuntime(GpuRuntime):
         arrays = self._arrays.items()
         return self._survey({n: self._copy_of("start", n) if a.buffer.is_written else 0 for n, a in arrays})
 
+    def repeats_itself(self, launch: Launcher, launches: int) -> bool:
+        """Whether each of these launches leaves just what the arrays hold now. The host waits only once."""
+        written = [array for array in self._arrays.values() if array.buffer.is_written]
+        others = dict.fromkeys((array.buffer.name for array in written), 0)
+        if not others:
+            return True
+
+        def launch_again() -> None:
+            for array in written:
+                self._restore(array)
+            launch()
+
+        once = self._survey(others)
+        added_up = self._survey(others, [launch_again] * launches)
+        return all(launches * once[name].digest % 2**64 == added_up[name].digest for name in others)
+
     def keep(self, names: Sequence[str]) -> None:
         for name in names:
             array = self._arrays[name]
@@ -135,7 +152,10 @@ class SharedRuntime(GpuRuntime):
     def _restore(self, array: DeviceArray) -> None:
         self._copy(array.pointer, self._copy_of("start", array.buffer.name), array.nbytes)
 
-    def _survey(self, others: dict[str, int]) -> dict[str, Survey]:
+    def _survey(
+        self, others: dict[str, int], steps: Sequence[Launcher] = (lambda: None,)
+    ) -> dict[str, Survey]:
+        """Adds up a survey after each of the steps."""
         pairs = []
         for name, other in others.items():
             array = self._arrays[name]
@@ -148,7 +168,10 @@ class SharedRuntime(GpuRuntime):
             math.ceil(max(count for *_, count in pairs) / _ITEMS_A_BLOCK), 4 * self._hardware.sm_count
         )
         with failures():
-            self._helper("survey", place + sums.nbytes, place, blocks=blocks, rows=len(pairs))()
+            survey = self._helper("survey", place + sums.nbytes, place, blocks=blocks, rows=len(pairs))
+            for step in steps:
+                step()
+                survey()
         self._download(sums, place)
         return dict(zip(others, map(Survey._make, sums.tolist()), strict=True))
 

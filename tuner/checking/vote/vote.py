@@ -35,6 +35,7 @@ class Vote(Oracle):
         for name, how in observed.unsteady.items():
             if self._is_voted_on(name):
                 raise Failure("wrong_result", how)
+        self._results.note_launch(configuration)
 
     def conclude(self, valid: Sequence[Configuration]) -> Verdict:
         failed: dict[Configuration, Failure] = {}

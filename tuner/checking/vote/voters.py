@@ -78,6 +78,9 @@ class LaunchFailed(Exception):
 class Results(Protocol):
     """Launches configurations and compares what they leave. Its methods raise LaunchFailed."""
 
+    def note_launch(self, configuration: Configuration) -> None:
+        """It has just been measured. Looking at that result may spare the vote a launch."""
+
     def voter(self, configuration: Configuration) -> Voter: ...
 
     def witness(self, like: Voter, changes: Mapping[str, Any]) -> Voter | None:

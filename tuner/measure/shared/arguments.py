@@ -104,6 +104,8 @@ class SharedArguments(Arguments):
         """The arguments of the latest launch, on the copies."""
         self.tensors: dict[str, torch.Tensor] = {}
         """The same for each tensor within them."""
+        self.checks_on_poison = False
+        """Whether measured launches start from poison too. The user's own functions must not see that."""
         self.may_vary: set[str] = set()
         """The arrays that may rightly differ between the launches of a finalist."""
 
@@ -113,13 +115,13 @@ class SharedArguments(Arguments):
             return
         is_held = self._timing and runner.measurer.holds(self)
         if not (is_held and self._contents.get(configuration) == self._timing):
-            with self.launching(runner, configuration):
+            with self.launching(runner, configuration, self.checks_on_poison):
                 pass
             self._timing = self._contents[configuration]
 
     @contextmanager
     def checking(self, runner: Runner, configuration: Configuration, thorough: bool) -> Iterator[None]:
-        with self.launching(runner, configuration):
+        with self.launching(runner, configuration, self.checks_on_poison):
             yield
 
     @contextmanager
@@ -160,6 +162,11 @@ class SharedArguments(Arguments):
         self._written |= access.writes
         self._read |= access.reads
         return access
+
+    @property
+    def roles(self) -> tuple[frozenset[str], frozenset[str]]:
+        """What is taken as read, and as written. Only launches with the same roles can be compared."""
+        return frozenset(self._read), frozenset(self._written)
 
     def note_outputs(self, tensors: Collection[str]) -> None:
         """These are compared, even if no build writes them."""

@@ -113,12 +113,12 @@ class TensorReference(Oracle):
         results.ask("forget_response")
         if with_response:
             with results.launched(configuration, poison=False):
-                results.ask("keep")
+                results.keep_other()
             with suppress(Failure):
                 results.note_response(configuration, poison=False)
         with results.launched(configuration, poison=False):
             self._write_right_values()
-            results.ask("keep")
+            results.keep_other()
             results.launch_again(configuration)
             agreements = results.ask("agreements", results.rounding(configuration))
             stretches = self._arguments.stretches

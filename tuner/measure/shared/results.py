@@ -43,12 +43,24 @@ class SharedResults:
         self._voters: dict[Configuration, Voter] = {}
         self._elements: dict[str, int] = {}
         self._floats: set[str] = set()
-        self._kept: Configuration | None = None
+        self._roles = arguments.roles
+        self._last_kept: Configuration | None = None
+        self._kept_by = 0
         self._has_response = False
         self._probed: set[Configuration] = set()
         """Those whose tolerance allows for cancelling sums, whenever they are kept."""
         self._agreements: dict[tuple[Configuration, Configuration, bool], dict[str, Agreement]] = {}
         self._unsteady: dict[Configuration, set[str]] = {}
+
+    @property
+    def _kept(self) -> Configuration | None:
+        """The one whose result the worker holds."""
+        return self._last_kept if self._kept_by == self._runner.measurer.retirements else None
+
+    def keep_other(self) -> None:
+        """Has the worker keep what the arrays hold, which is no voter's result."""
+        self._last_kept = None
+        self.ask("keep")
 
     def ask(self, method: str, *arguments: Any) -> Any:
         return self._runner.measurer.call(method, *arguments, timeout_s=HOUSEKEEPING_S)
@@ -90,27 +102,43 @@ class SharedResults:
             for nudge in _TIE_NUDGES:
                 yield self.read(configuration, name, poison, nudge)
         except Failure:  # Its floats may be meant as indices.
-            self._kept = None
+            self._last_kept = None
+
+    def note_launch(self, configuration: Configuration) -> None:
+        if self._arguments.checks_on_poison and configuration not in self._current_voters():
+            self._add_voter(configuration)
 
     def voter(self, configuration: Configuration) -> Voter:
-        if configuration in self._voters:
-            return self._voters[configuration]
-        with self._blaming(configuration), self.launched(configuration):
-            changes = self.ask("changes")
-            if self._kept is None:
-                self._keep_this(configuration)
-            else:  # The vote will ask for this next.
-                key = self._kept, configuration, self._has_response
-                self._agreements[key] = self.ask("agreements", self.rounding(self._kept, configuration))
+        if configuration not in self._current_voters():
+            with self._blaming(configuration), self.launched(configuration):
+                self._add_voter(configuration)
+        return self._voters[configuration]
+
+    def _current_voters(self) -> dict[Configuration, Voter]:
+        if self._roles != self._arguments.roles:
+            self._roles = self._arguments.roles
+            self._last_kept = None
+            self._voters.clear()
+            self._agreements.clear()
+        return self._voters
+
+    def _add_voter(self, configuration: Configuration) -> None:
+        """From the launch that it has just had."""
+        changes = self.ask("changes")
+        kept = self._kept
+        if kept is None:
+            self._keep_this(configuration)
+        else:  # The vote will ask for this.
+            agreements = self.ask("agreements", self.rounding(kept, configuration))
+            self._agreements[kept, configuration, self._has_response] = agreements
         for name, stretch in self._arguments.stretches.items():
             self._elements[name] = stretch.elements * (2 if stretch.dtype.kind == "c" else 1)
             if not is_exact(stretch.dtype):
                 self._floats.add(name)
         options = self._configurations.options_of(configuration)
         blocks = self._configurations.blocks_of(configuration)
-        voter = Voter(configuration, options, blocks, self._access_of(configuration), changes)
-        self._voters[configuration] = voter
-        return voter
+        access = self._access_of(configuration)
+        self._voters[configuration] = Voter(configuration, options, blocks, access, changes)
 
     def witness(self, like: Voter, changes: Mapping[str, Any]) -> Voter | None:
         # The user's hooks and grid were not written for it, and may raise anything.
@@ -124,10 +152,11 @@ class SharedResults:
     def agree(self, one: Voter, other: Voter, name: str) -> bool:
         if name not in one.changes or name not in other.changes:
             return False
-        mine, theirs = one.changes[name], other.changes[name]
+        mine = one.changes[name]
+        theirs = other.changes[name]
         if mine.digest == theirs.digest or self._is_close(one, other, name):
             return True
-        writes_as_much = abs(mine.written - theirs.written) <= mine.written / 2
+        writes_as_much = abs(mine.written - theirs.written) < mine.written / 4
         if one.configuration in self._probed or not (writes_as_much and name in self._floats):
             return False
         if mine.was_poisoned and mine.written != theirs.written:
@@ -189,7 +218,8 @@ class SharedResults:
     def _keep_this(self, configuration: Configuration) -> None:
         self.ask("keep")
         self.ask("forget_response")
-        self._kept = configuration
+        self._last_kept = configuration
+        self._kept_by = self._runner.measurer.retirements
         self._has_response = False
 
     @contextmanager
@@ -197,7 +227,7 @@ class SharedResults:
         try:
             yield
         except Failure as failure:
-            self._kept = None
+            self._last_kept = None
             raise LaunchFailed(configuration, failure) from failure
 
     def _access_of(self, configuration: Configuration) -> Access[str]:

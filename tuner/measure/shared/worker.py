@@ -21,6 +21,8 @@ from tuner.records.dtypes import is_exact
 from tuner.system.digest import digest
 from tuner.system.process import Deadline
 
+_SEARCH_FOR_A_RACE = 4
+"""A result that has varied once gets this many times the launches to do so again, and show by how much."""
 _MOST_ROWS = 1 << 14
 _WIDEST_ROW = 1 << 16
 """These keep the sums that give the tolerance quick to fetch and to work on."""
@@ -92,11 +94,10 @@ class SharedInspector(Inspector):
                 rows, columns = self._shared.energies(name, _rows_of(buffer)[0], of_change=True)
                 self._memory.responses[name] = Energies(rows / NUDGE**2, columns / NUDGE**2)
 
-    def agreements(self, rounding: float, ignored: Collection[str] = ()) -> dict[str, Agreement]:
+    def agreements(self, rounding: float) -> dict[str, Agreement]:
         """How well each array agrees with what is kept."""
         surveys = self._shared.survey()
-        names = [name for name in self._written if name not in ignored]
-        return {name: self._agreement(name, surveys[name].digest, rounding) for name in names}
+        return {name: self._agreement(name, surveys[name].digest, rounding) for name in self._written}
 
     def explain(self, name: str, rounding: float, other: str) -> str:
         """Says how an array differs from what is kept, which is the result of `other`."""
@@ -122,10 +123,21 @@ class SharedInspector(Inspector):
         ignored = set(dataset.may_vary)
         self.run(launch, 0, evidence)
         self.keep()
-        for _ in range(launches):
+        self._deadline.allow(2 * evidence.timeout_s)
+        if self._shared.repeats_itself(launch, launches):
+            return
+        has_varied = False
+        for done in range(_SEARCH_FOR_A_RACE * launches):
+            if has_varied and done >= launches:
+                return
             self.run(launch, 0, evidence, again=True)
-            agreements = self.agreements(dataset.rounding, ignored)
-            differing = {name for name, agreement in agreements.items() if agreement != Agreement.CLOSE}
+            surveys = self._shared.survey()
+            has_varied |= any(surveys[name].digest != kept.digest for name, kept in self._memory.kept.items())
+            differing = {
+                name
+                for name in self._written.keys() - ignored
+                if self._agreement(name, surveys[name].digest, dataset.rounding) != Agreement.CLOSE
+            }
             if dataset.any_order:
                 ignored |= set(filter(self._is_reordered, differing))
             if differing - ignored:
