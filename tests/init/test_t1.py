@@ -234,3 +234,10 @@ def test_a_damaged_file_gives_a_spec_or_a_refusal(place, junk):
         assert str(error).startswith("t1.json")
     else:
         assert spec.keys() >= {"kernel", "parameters", "arguments", "launch"}
+
+
+def test_an_item_of_the_problem_size_keeps_its_axis_after_one_that_a_parameter_decides():
+    arguments = [vector(name, "ProblemSize[1]") for name in ("out", "in", "weights")]
+    arguments.append({"Type": "int32", "MemoryType": "Scalar", "FillValue": 4})
+    spec, _ = converted(saved(ProblemSize=["tile * 512", 64], Arguments=arguments))
+    assert spec["arguments"][0]["shape"] == ["PROBLEM_Y"]

@@ -144,6 +144,8 @@ def _function_call(tokens: Tokens, opening: int, resolver: NameResolver) -> Form
         match value:
             case ast.BinOp(size, ast.Div(), step) if function.startswith("ceil"):
                 return call("ceil_div", _without_float_cast(size), _without_float_cast(step))
+        if function.startswith("ceil"):
+            value = call("round_up", value, ast.Constant(1))
         return call("int", value)
     return resolver.call_result(function, arguments, tokens)
 

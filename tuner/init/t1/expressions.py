@@ -86,18 +86,22 @@ class ValueListReader:
 
 
 def formula_of(
-    text: object, where: str, parameters: Mapping[str, list[Value]], sizes: list[str], names: Collection[str]
+    text: object,
+    where: str,
+    parameters: Mapping[str, list[Value]],
+    sizes: Sequence[Formula],
+    names: Collection[str],
 ) -> Formula:
     """Translates a T1 expression into a spec's, and raises InputError if a spec could not evaluate that.
 
-    `sizes` are the names of ProblemSize's items, and `names` all that the expression may use.
+    `sizes` are ProblemSize's items, and `names` all that the expression may use.
     """
     formula = _translated(parsed(text, where), parameters, sizes)
     Expression(ast.unparse(formula), where, names)
     return formula
 
 
-def _translated(formula: Formula, parameters: Mapping[str, list[Any]], sizes: list[str]) -> Formula:
+def _translated(formula: Formula, parameters: Mapping[str, list[Any]], sizes: Sequence[Formula]) -> Formula:
     """Rewrites what only T1 has, such as `ProblemSize[0]`, `math.ceil` and lambdas, in a spec's terms."""
 
     def translate(part: Formula) -> Formula:
@@ -110,9 +114,9 @@ def _translated(formula: Formula, parameters: Mapping[str, list[Any]], sizes: li
             case ast.Subscript(ast.Name(), ast.Constant(str(name))) if name in parameters:
                 return ast.Name(name)
             case ast.Subscript(ast.Name("ProblemSize"), ast.Constant(int(axis))) if axis < len(sizes):
-                return ast.Name(sizes[axis])
+                return sizes[axis]
             case ast.Name("ProblemSize") if len(sizes) == 1:
-                return ast.Name(sizes[0])
+                return sizes[0]
             case ast.Call(ast.Attribute(ast.Name("math" | "np" | "numpy"), function), arguments, []):
                 return translate(call(function, *arguments))
             case ast.Call(ast.Name("max" | "min" as function), [ast.Name(name)], []) if name in parameters:

@@ -42,7 +42,8 @@ class T1Space:
     def formula(self, text: object, where: str, *further_names: str) -> Formula:
         """The spec's formula for a T1 expression. `where` says in errors which key it is from."""
         names = [*self.parameters, *self.workload, *self._constants, *further_names]
-        return substituted(formula_of(text, where, self.parameters, [*self.workload], names), self._constants)
+        formula = formula_of(text, where, self.parameters, self.problem_size, names)
+        return substituted(formula, self._constants)
 
     def size(self, text: object, where: str) -> Formula:
         """The formula for an expression that must be an integer. It is truncated, as both tuners do."""
