@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     wants_gpu = config.getoption("markexpr") == "gpu" and not driver_is_absent()
     if (wants_gpu or config.getoption("require_all")) and not find_spec("torch"):
-        raise pytest.UsageError("these tests need PyTorch; CONTRIBUTING.md says how to get it")
+        raise pytest.UsageError("these tests need PyTorch: uv run --with torch pytest …")
 
 
 def pytest_runtest_setup(item):

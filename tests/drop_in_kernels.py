@@ -1,11 +1,14 @@
 """What the drop-in's tests share: tensors, and a kernel with faults to choose from."""
 
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
 import triton
 import triton.language as tl
+
+from tuner.backends.gpu.driver import driver_is_absent
 
 torch = pytest.importorskip("torch")
 
@@ -28,6 +31,28 @@ class Placement:
     def require_real(self):
         if not self.is_real:
             pytest.skip("the stand-in cannot do this")
+
+
+@contextmanager
+def any_gpu(request):
+    """The machine's GPU, or else the stand-in."""
+    if not driver_is_absent():
+        yield Placement(lambda tensor: tensor.cuda(), lambda tensor: tensor.pin_memory(), is_real=True)
+        return
+    from stand_in_gpu import kernels, program
+
+    from tuner.triton_autotune.workers import WORKERS
+
+    folder = request.getfixturevalue("tmp_path_factory").getbasetemp() / "stand-in"
+    if not folder.exists():
+        folder.mkdir()
+        kernels.build_helpers(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(kernels.FOLDER, str(folder))
+        patch.setenv("TRITON_CACHE_DIR", str(folder / "triton"))
+        program.install(patch.setattr)
+        yield Placement(program.on_gpu, program.pinned, is_real=False)
+        WORKERS.close()
 
 
 def statuses(outcome, name="FAULT"):

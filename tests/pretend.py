@@ -8,6 +8,7 @@ from support import cli
 from tuner.backends.registry import BACKENDS, problems_without_device
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
+from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
 from tuner.records.hardware import typical_hardware
 from tuner.records.measurement import Measurement
@@ -18,7 +19,7 @@ from tuner.study.record import Record
 from tuner.study.writer import Writer
 
 
-def pretend_tuned(spec, winners):
+def pretend_tuned(spec, winners, keeps=True):
     """Writes a confirmed study for each (arch, workload, params), with the real cubin."""
     database = Database("studies/tuner.db")
     with ExitStack() as stack:
@@ -44,6 +45,8 @@ def pretend_tuned(spec, winners):
                 datetime.now(),
             )
             record.finish(Winner(params, 1.0, confirmed=True), "")
+            if keeps:
+                record.keep("", snapshot_of(kernel), [build])
     for format in ("cpp", "python"):
         ran = cli("export", "--format", format, "-o", format)
         assert ran.status == 0, ran.err

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tuner.system.errors import InputError, MachineError, TunerError
     from tuner.triton_autotune.api import autotune, install
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GPSampler",
     "InputError",

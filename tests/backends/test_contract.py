@@ -161,7 +161,7 @@ def test_nothing_outside_the_backends_compares_a_languages_name():
     assert not [
         f"{path}:{node.lineno}"
         for path in (ROOT / "tuner").rglob("*.py")
-        if "backends" not in path.parts
+        if {"backends", "init"}.isdisjoint(path.parts)  # `init` reads C++, and says which kind it is.
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Compare) and names_a_language(node)
     ]

@@ -48,13 +48,12 @@ def test_each_model_gets_its_own_study_and_its_finalists_meet_on_one_card(gpus):
     assert "device" in cli("best").out.split("\n\n")[-1]
 
 
-def test_many_workloads_take_a_card_each_and_resume_on_one(gpus):
+def test_many_workloads_share_the_cards_and_resume_on_one(gpus):
     spec, sizes = gpus("HH"), ["10", "20", "30", "40"]
     result = tuner.optimize(spec, device=[0, 1], workloads=sizes)
     assert [(r.counts, r.best.confirmed) for r in result.results] == [({"ok": 8}, True)] * 4
     measured = calls("measure")
     assert len(measured) == 32 and {call["card"] for call in measured} == {0, 1}
-    assert len({call["card"] for call in measured if call["N"] == 10}) == 1
     assert len({(call["N"], call["card"]) for call in calls("hold")}) == 4
     loads = len(calls("load"))
     assert [r.measured_now for r in tuner.optimize(spec, device=1, workloads=sizes).results] == [0] * 4

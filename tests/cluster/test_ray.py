@@ -11,10 +11,10 @@ from unittest import mock
 
 import psutil
 import pytest
-import tuner.api
 from mock_gpus import calls
 from support import DOUBLING, ROOT, cli, finish, start, wait_for, write_kernel
 
+import tuner.run.api
 from tuner.system.background import in_background
 
 pytestmark = pytest.mark.ray
@@ -132,7 +132,7 @@ def host_kernel_that_vanishes(patch):
     while (access("{Path.cwd()}/measuring", 0) && A > 1) usleep(10000);
     if (A == 8) ABORT();
     EACH(i) y[i] = TWO * x[i];"""
-    tune = tuner.api.tune
+    tune = tuner.run.api.tune
 
     def tune_without_files(*arguments):
         for name in ("kernel.cu", "baseline.py", "neighbour.py"):
@@ -141,7 +141,7 @@ def host_kernel_that_vanishes(patch):
             shutil.rmtree(folder)
         tune(*arguments)
 
-    patch.setattr(tuner.api, "tune", tune_without_files)
+    patch.setattr(tuner.run.api, "tune", tune_without_files)
     return write_kernel(
         body,
         preamble="#include <linked.h>",

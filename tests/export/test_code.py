@@ -197,7 +197,7 @@ def test_the_matmuls_exports_compile_import_nothing_of_ours_and_verify_without_a
 
 
 def test_a_cubin_other_than_the_measured_one_is_never_exported(monkeypatch):
-    pretend_tuned(write_kernel(language="cuda"), [("sm_90", {"N": 8}, {})])
+    pretend_tuned(write_kernel(language="cuda"), [("sm_90", {"N": 8}, {})], keeps=False)
     monkeypatch.setattr("tuner.backends.cuda.backend.Cuda.compiler_of", lambda *_: "nvcc")
     ran = cli("export", "--format=cpp", "-o", "again")
     assert ran.status == 2 and "does not build the cubin" in ran.err

@@ -31,11 +31,12 @@ def test_a_study_of_an_earlier_release_exports_and_verifies_with_that_source(mon
     with monkeypatch.context() as inside:
         inside.chdir(folder)
         write_kernel(parameters={"A": [1]})
+    monkeypatch.setattr("tuner.measure.of_spec._snapshot_of", lambda _: None)  # As before release 0.2.0.
     assert cli("optimize", "twice").status == 0
     measured = load_kernel("twice").identity()
     archive = shutil.make_archive("1.0", "zip", folder.parent)
     (folder / "kernel.cu").write_text("// Rewritten.\n" + (folder / "kernel.cu").read_text())
-    assert "tune again first" in cli("export", *named, "-o", "out").err
+    assert "tune again first" in cli("export", *named, "--format=cpp", "-o", "out").err
 
     (folder.parent / "earlier").mkdir()
     shutil.move(archive, folder.parent / "earlier")
@@ -43,3 +44,8 @@ def test_a_study_of_an_earlier_release_exports_and_verifies_with_that_source(mon
     manifest = json.loads(Path("out/manifest.json").read_text())
     assert (manifest["spec"], manifest["identity"]) == ("twice", measured)
     assert cli("verify", "out", "--max-regression=9999%").status == 0
+
+
+@pytest.mark.parametrize("name", [*RELEASED, "batched_lu", "batched_qr", "histogram", "stencil"])
+def test_the_last_archive_loads(name):
+    assert load_kernel(dict(shipped.earlier_specs(name))["0.1.0+5915b90"]).origin == name

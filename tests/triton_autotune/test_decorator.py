@@ -10,7 +10,7 @@ from tuner.records.values import Configuration
 from tuner.records.verdict import UNCOMPARED
 from tuner.records.winner import Winner
 from tuner.triton_autotune.candidates import from_list, from_space
-from tuner.triton_autotune.outcomes import Outcome, table
+from tuner.triton_autotune.outcomes import CallOutcome, table
 
 SPACE = {"BLOCK": [64, 128, 256], "num_warps": [1, 4], "maxnreg": [None, 64]}
 
@@ -96,7 +96,7 @@ def test_the_table_names_winner_gain_and_refusals():
     measurements = [Measurement(slow, "ok", 3.0), Measurement(fast, "ok", 2.0)]
     measurements.append(Measurement(wrong, "wrong_result", reason="out differs"))
     winner = Winner(fast, 2.0, default_ms=3.0, warnings=(f"{UNCOMPARED}sums",))
-    _, row, refusal, doubt = table([Outcome("add", {"n": 5}, winner, measurements)]).splitlines()
+    _, row, refusal, doubt = table([CallOutcome("add", {"n": 5}, winner, measurements)]).splitlines()
     assert (
         " ".join(row.split()) == "add n=5 BLOCK=128 2.000 ms 1.50× 1 of 3 (1 wrong_result) sums not compared"
     )

@@ -26,13 +26,17 @@ _NAME = re.compile(r"[0-9a-f]{32}(\.\w+\.part)?")
 
 
 @dataclass(frozen=True, order=True)
-class Entry:
+class CacheEntry:
+    """A file of the cache."""
+
     used_at: float
     nbytes: int
     path: str
 
 
 class Cache:
+    """A folder of builds, kept below a size."""
+
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or Path(os.environ.get("TUNER_CACHE_DIR") or user_cache_path("tuner"))
         self.limit_bytes = _limit_bytes()
@@ -67,14 +71,14 @@ class Cache:
         except OSError as error:
             raise self._unusable(error) from error
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         """The least recently used comes first. The folder may hold other files, which are left alone."""
         found = []
         with suppress(FileNotFoundError, PermissionError), os.scandir(self.folder) as files:
             for file in files:
                 with suppress(FileNotFoundError):
                     if _NAME.fullmatch(file.name) and file.is_file():
-                        found.append(Entry(file.stat().st_mtime, file.stat().st_size, file.path))
+                        found.append(CacheEntry(file.stat().st_mtime, file.stat().st_size, file.path))
         return sorted(found)
 
     def prune(self, to_bytes: float) -> None:
@@ -110,7 +114,7 @@ class Cache:
         )
 
 
-def _is_disposable(entry: Entry) -> bool:
+def _is_disposable(entry: CacheEntry) -> bool:
     if entry.path.endswith(".part"):
         return entry.used_at < time.time() - _ABANDONED_AFTER_S
     with Path(entry.path).open("rb") as file:

@@ -19,7 +19,7 @@ def submit_each(submit: Callable[[Program], Future[Build]], program: Program) ->
             elif error := part.exception():
                 whole.set_exception(error)
             elif all(other.done() and not other.cancelled() and not other.exception() for other in parts):
-                whole.set_result(_joined([other.result() for other in parts]))
+                whole.set_result(joined([other.result() for other in parts]))
 
     def withdraw(_: Future[Build]) -> None:
         for part in parts:
@@ -31,7 +31,7 @@ def submit_each(submit: Callable[[Program], Future[Build]], program: Program) ->
     return whole
 
 
-def _joined(parts: Sequence[Build]) -> Build:
+def joined(parts: Sequence[Build]) -> Build:
     if failed := next((part for part in parts if part.error), None):
         return failed
     return Build(

@@ -19,7 +19,7 @@ _LARGEST_ALIGNMENT = 256
 
 
 @dataclass(frozen=True)
-class Argument:
+class ExportedArgument:
     """An array, a scalar, or one number of a vector."""
 
     name: str
@@ -66,7 +66,7 @@ class Slots:
         }
 
     @property
-    def callers_arrays(self) -> list[Argument]:
+    def callers_arrays(self) -> list[ExportedArgument]:
         return [a for a in self.arguments if not a.value and a.name not in self.workspaces]
 
     def workspaces_of(self, step: StepTemplate) -> list[str]:
@@ -77,7 +77,7 @@ class Slots:
         """The arguments that a compiler adds to the spec's."""
         known = {argument.name for argument in self.arguments}
         self.arguments += [
-            Argument(name, dtype, [], value)
+            ExportedArgument(name, dtype, [], value)
             for name, (dtype, value) in compiled.scalars.items()
             if name not in known
         ]
@@ -102,7 +102,7 @@ class Slots:
         ]
         return Packed(layout.size, parts)
 
-    def _of_leaf(self, leaf: Member) -> list[Argument]:
+    def _of_leaf(self, leaf: Member) -> list[ExportedArgument]:
         if leaf.is_null:
             return []
         kernel, dtype, where = self._kernel, leaf.argument.dtype, self._kernel.document.where(*leaf.keys)
@@ -115,9 +115,11 @@ class Slots:
             element = ELEMENT_TYPES[dtype.casefold()]
             dtype, lanes = element.dtype.name, [Expression(element.lanes, where, ())] * (element.lanes > 1)
         if not (values := kernel.scalars.get(leaf.name)):
-            return [Argument(leaf.name, dtype, [*kernel.shapes[leaf.name], *lanes], None)]
+            return [ExportedArgument(leaf.name, dtype, [*kernel.shapes[leaf.name], *lanes], None)]
         if not dtype.startswith(_SCALAR_TYPES):
             raise InputError(f"{where}: an exported launcher cannot pass a scalar of type {dtype}")
         if leaf.has_lanes:
-            return [Argument(f"{leaf.name}.{lane}", dtype, [], value) for lane, value in enumerate(values)]
-        return [Argument(leaf.name, dtype, [], values[0], not values[0].names and "float" in dtype)]
+            return [
+                ExportedArgument(f"{leaf.name}.{lane}", dtype, [], value) for lane, value in enumerate(values)
+            ]
+        return [ExportedArgument(leaf.name, dtype, [], values[0], not values[0].names and "float" in dtype)]

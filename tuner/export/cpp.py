@@ -7,10 +7,10 @@ from string import Template
 import numpy as np
 
 from tuner.backends.gpu.tensor_maps import element_type
-from tuner.export.arguments import FRACTION_BITS, Argument
+from tuner.export.arguments import FRACTION_BITS, ExportedArgument
 from tuner.export.cpp_launcher import launcher_parts
 from tuner.export.cpp_syntax import braces, identifiers, literal, scalar_type, template, translate, type_of
-from tuner.export.rules import SHARED_LIMITS, Rules, Terms
+from tuner.export.rules import SHARED_LIMITS, ReuseTerms, Rules
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.steps import MapTemplate
 from tuner.records import hardware
@@ -90,7 +90,7 @@ class _Writer:
     def _as_tuned(self, expression: Expression) -> str:
         return f"equals({self._number(expression)}, {self._number(expression, 'e.workload')})"
 
-    def _tests(self, of: Callable[[Terms], list[str]]) -> str:
+    def _tests(self, of: Callable[[ReuseTerms], list[str]]) -> str:
         """Each test stands once, with the terms that have it."""
         having = defaultdict(list)
         for index, terms in enumerate(self._rules.terms):
@@ -181,7 +181,7 @@ class _Writer:
                 lines.append(f"{own}.cooperative = holds({self._number(step.cooperative)});")
             yield from [f"if (e.runs[{index}]) {{", *(f"  {line}" for line in lines), "}"]
 
-    def _scalar(self, argument: Argument) -> Iterator[str]:
+    def _scalar(self, argument: ExportedArgument) -> Iterator[str]:
         assert argument.value
         value = self._number(argument.value)
         if "float" in argument.dtype:
@@ -203,14 +203,14 @@ class _Writer:
             yield f"{own}.sizes[{axis}] = std::uint64_t(within({self._number(size)}, 1, largest, p.ok));"
             yield f"{own}.box[{axis}] = unsigned(within({self._number(box)}, 1, 256, p.ok));"
 
-    def _of_type(self, array: Argument, of: Callable[[np.dtype], int]) -> str:
+    def _of_type(self, array: ExportedArgument, of: Callable[[np.dtype], int]) -> str:
         if array.dtype in DTYPES:
             return str(of(DTYPES[array.dtype]))
         tuned = dict.fromkeys(str(choice.workload[array.dtype]) for choice in self._rules.choices)
         field = self._workload.fields[array.dtype]
         return "".join(f"w.{field} == {literal(n)} ? {of(DTYPES[n.casefold()])} : " for n in tuned) + "0"
 
-    def _bytes(self, array: Argument) -> str:
+    def _bytes(self, array: ExportedArgument) -> str:
         total = f"number({self._of_type(array, _item_bytes)})"
         for size in array.shape:
             total = f"multiply({total}, {self._size(size)})"

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from tuner.export.table import Entry, mean_loss
+from tuner.export.table import TableEntry, mean_loss
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
 from tuner.records.values import Value
@@ -36,6 +36,8 @@ class ManifestEntry(BaseModel):
 
 
 class Manifest(BaseModel):
+    """The part of the file that `verify` needs."""
+
     tuner_export: Literal[1]
     replayed: bool
     spec: str | None
@@ -50,7 +52,12 @@ def sha256(data: bytes) -> str:
 
 
 def manifest_of(
-    format: str, kernel: Kernel | None, entries: Sequence[Entry], files: Mapping[str, bytes], folder: Path
+    format: str,
+    kernel: Kernel | None,
+    identity: Mapping[str, str],
+    entries: Sequence[TableEntry],
+    files: Mapping[str, bytes],
+    folder: Path,
 ) -> dict[str, Any]:
     """It holds no date and no absolute path, so exporting the same studies again changes nothing."""
     study = entries[0].study
@@ -58,7 +65,11 @@ def manifest_of(
     def relative(path: Path | None) -> str | None:
         return Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() if path else None
 
-    spec = conf = None
+    if not (identity or study.replayed):
+        identity = identity_of(study.attributes)
+    is_measured = kernel and dict(identity).items() <= kernel.identity().items()
+    spec = None
+    conf = None
     if kernel:
         spec = kernel.origin if kernel.origin in shipped.built_in_kernels() else relative(Path(kernel.origin))
         conf = None if kernel.spec.parameters or kernel.spec.default else relative(kernel.conf)
@@ -69,11 +80,11 @@ def manifest_of(
         "replayed": study.replayed,
         "spec": spec,
         "conf": conf,
-        "identity": kernel.identity() if kernel else {} if study.replayed else identity_of(study.attributes),
+        "identity": dict(identity),
         "checked_against": "a reference"
         if study.attributes["has_reference"]
         else "the default configuration",
-        "conditions": _conditions(kernel) if kernel else None,
+        "conditions": _conditions(kernel) if kernel and is_measured else None,
         "loss": round(mean_loss(entries), 4),
         "entries": [entry.to_json() for entry in entries],
         "files": {name: sha256(data) for name, data in sorted(files.items())},

@@ -8,8 +8,8 @@ from typing import Any
 
 from tuner.backends.gpu import launching, textures
 from tuner.backends.gpu.tensor_maps import L2_PROMOTION, element_type
-from tuner.export.arguments import Argument
-from tuner.export.rules import SHARED_LIMITS, Choice, Rules, Terms
+from tuner.export.arguments import ExportedArgument
+from tuner.export.rules import SHARED_LIMITS, ExportedChoice, ReuseTerms, Rules
 from tuner.export.torch_op import torch_module
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.steps import StepTemplate
@@ -88,7 +88,7 @@ def _table_module(rules: Rules) -> str:
     return text + "launch, sizes, shapes = _kernel.make_launch(), _kernel.sizes, _kernel.shapes\n"
 
 
-def _entry(choice: Choice, rules: Rules) -> str:
+def _entry(choice: ExportedChoice, rules: Rules) -> str:
     cubin = next(iter(choice.cubins.values()), "")
     others = {index: other for index, other in choice.cubins.items() if other != cubin}
     slots = [rules.slots.of(member.name) for member in rules.kernel.symbols]
@@ -97,13 +97,13 @@ def _entry(choice: Choice, rules: Rules) -> str:
     return f"Entry{(*chosen, cubin, choice.symbols, others, variables)!r}"
 
 
-def _terms(terms: Terms) -> str:
+def _terms(terms: ReuseTerms) -> str:
     needs = [_lambda(ast.BinOp(ast.Constant(n), ast.Add(), e.tree), e.names) for n, e in terms.shared_bytes]
     tests = ", ".join(map(_formulas, (terms.conditions, terms.pinned, terms.preferred)))
     return f"Terms({tests}, [{', '.join(needs)}])"
 
 
-def _array(argument: Argument, rules: Rules) -> str:
+def _array(argument: ExportedArgument, rules: Rules) -> str:
     def variable(size: ast.expr) -> ast.expr:
         if isinstance(size, ast.IfExp):
             tested = {node.id for node in ast.walk(size.test) if isinstance(node, ast.Name)}

@@ -1,17 +1,14 @@
 """What the C++ and Python exports have in common: the entries, their cubins, and when each may be used."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from tuner.backends.gpu.cubin import is_arch_specific
 from tuner.backends.gpu.variables import locate, read_variables
-from tuner.backends.registry import backend_of
-from tuner.build.cache import Cache
-from tuner.build.pool import BuildPool
 from tuner.export.arguments import Slots
-from tuner.export.table import Entry
+from tuner.export.builds import measured_builds
+from tuner.export.table import TableEntry
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.calls import CompiledStep
 from tuner.problem.spec.kernel import Kernel
@@ -36,7 +33,7 @@ SHARED_LIMITS = {
 
 
 @dataclass(frozen=True)
-class Variable:
+class SymbolPlace:
     """Where one of a choice's cubins keeps one of the spec's symbols."""
 
     member: int
@@ -47,7 +44,9 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ExportedChoice:
+    """A configuration in an export, with the workload that it was tuned for."""
+
     arch: int
     workload: Workload
     constants: dict[str, Value]
@@ -59,11 +58,11 @@ class Choice:
     """By the index of each step that it runs; empty for one that launches nothing."""
     cubins: dict[int, str]
     """By the index of each launch. The default's choices have none."""
-    variables: list[Variable]
+    variables: list[SymbolPlace]
 
 
 @dataclass(frozen=True)
-class Terms:
+class ReuseTerms:
     """When a choice may serve another workload."""
 
     conditions: list[Expression]
@@ -81,12 +80,16 @@ class Terms:
 
 
 class Rules:
-    def __init__(self, kernel: Kernel, entries: Sequence[Entry], cache_dir: Path | None) -> None:
-        self.kernel, self.name = kernel, kernel.name.replace("::", "_")
+    """The choices of an export, and the terms on which each serves other workloads."""
+
+    def __init__(self, kernel: Kernel, entries: Sequence[TableEntry], cache_dir: Path | None) -> None:
+        self.kernel = kernel
+        self.name = kernel.name.replace("::", "_")
         self.on_gpu = kernel.language.on_gpu
         self.cubins: dict[str, bytes] = {}
-        self.terms: list[Terms] = []
-        self._known = known = [*kernel.parameters, *kernel.context_names]
+        self.terms: list[ReuseTerms] = []
+        known = [*kernel.parameters, *kernel.context_names]
+        self._known = known
 
         # What was compiled in must come out the same for another workload, unless `reuse` allows more.
         relaxed = {name for expression in kernel.reuse for name in expression.names} - kernel.variables.keys()
@@ -115,7 +118,9 @@ class Rules:
         self.slots = Slots(problems, [s for p, c in chosen if c is not None for s in p.active(p.values(c))])
         self._numbers = {(index, ""): index for index in range(len(kernel.steps))}
         self._steps = list(kernel.steps)
-        builds = _measured_builds(entries, problems, cache_dir) if self.on_gpu else [None] * len(entries)
+        builds: Sequence[Build | None] = [None] * len(entries)
+        if self.on_gpu:
+            builds = measured_builds(entries, problems, cache_dir)
         self.choices = [
             self._choice(e.arch, problem, e.chosen.params, e.constraints, build)
             for e, problem, build in zip(entries, problems, builds, strict=True)
@@ -153,8 +158,9 @@ class Rules:
         params: Configuration,
         tuned_under: list[str],
         build: Build | None,
-    ) -> Choice:
-        kernel, values = self.kernel, problem.values(params)
+    ) -> ExportedChoice:
+        kernel = self.kernel
+        values = problem.values(params)
         texts = dict.fromkeys([*(c.text for c in kernel.spec_constraints), *tuned_under])
         conditions = [Expression(text, "a constraint", self._known, any_case=True) for text in texts]
         compiled = problem.compiled(values, build)
@@ -178,50 +184,28 @@ class Rules:
         parts = [*conditions, *kernel.reuse], [*self._pinned, *assumed], self._preferred
         required, pinned, preferred = ([e for e in part if applies(e, values)] for part in parts)
         shared_bytes = [(f.shared_bytes, self._steps[index].shared_bytes) for index, f in functions.items()]
-        terms = Terms(required, pinned, preferred, [need for need in shared_bytes if _may_not_fit(*need)])
-        if terms.texts not in (listed := [others.texts for others in self.terms]):
+        terms = ReuseTerms(
+            required, pinned, preferred, [need for need in shared_bytes if _may_not_fit(*need)]
+        )
+        listed = [others.texts for others in self.terms]
+        if terms.texts not in listed:
             self.terms.append(terms)
         constants = {name: value for name, value in values.items() if name not in problem.context}
         device = {name: value for name, value in values.items() if name.startswith("device.")}
         index = [*listed, terms.texts].index(terms.texts)
-        return Choice(arch, problem.variables, constants, device, index, symbols, cubins, variables)
+        return ExportedChoice(arch, problem.variables, constants, device, index, symbols, cubins, variables)
 
 
 def _may_not_fit(static: int, dynamic: Expression) -> bool:
     return bool(dynamic.names) or static + dynamic({}) > min(SHARED_LIMITS.values())
 
 
-def _variables(kernel: Kernel, launch: Launch, images: Mapping[str, bytes]) -> list[Variable]:
-    members, cubins = [member.symbol for member in kernel.symbols], list(images)
+def _variables(kernel: Kernel, launch: Launch, images: Mapping[str, bytes]) -> list[SymbolPlace]:
+    members = [member.symbol for member in kernel.symbols]
+    cubins = list(images)
     held = [read_variables(image) for image in images.values() if members]
     return [
-        Variable(members.index(symbol.name), cubins[part], variable.symbol, variable.nbytes)
+        SymbolPlace(members.index(symbol.name), cubins[part], variable.symbol, variable.nbytes)
         for symbol in launch.symbols
         for part, variable in locate(symbol, held)
     ]
-
-
-def _measured_builds(
-    entries: Sequence[Entry], problems: Sequence[SpecProblem], cache_dir: Path | None
-) -> list[Build | None]:
-    """From the cache, or built again. Either way they must be the very bytes that were checked and timed."""
-    with ExitStack() as stack:
-        pools: dict[tuple[int, str], BuildPool] = {}
-        futures = []
-        for entry, problem in zip(entries, problems, strict=True):
-            kernel, backend = problem.kernel, backend_of(problem.kernel)
-            compiler = backend.compiler_of(entry.study.attributes["toolchain"])
-            if (key := (entry.arch, compiler)) not in pools:
-                toolchain = backend.find_toolchain(compiler)
-                pool = BuildPool(
-                    toolchain, f"sm_{entry.arch}", Cache(cache_dir), None, kernel.source.require_unchanged
-                )
-                pools[key] = stack.enter_context(pool)
-            futures.append((pools[key].submit(problem.program(entry.chosen.params)), pools[key].toolchain))
-        for entry, problem, (future, toolchain) in zip(entries, problems, futures, strict=True):
-            if problem.candidate(entry.chosen.params, future.result()).key != entry.chosen.binary:
-                raise InputError(
-                    f"{toolchain.description} does not build the cubin that {entry.study.name} measured with "
-                    f"{entry.study.attributes['toolchain']}; tune again, or export json or csv"
-                )
-        return [future.result() for future, _ in futures]

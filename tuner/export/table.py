@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.problem.spec.kernel import Kernel
@@ -11,7 +11,6 @@ from tuner.records.measurement import Measurement
 from tuner.records.values import Workload
 from tuner.records.winner import Winner
 from tuner.run.latest import architecture_of, newest_of_each, of_one_version
-from tuner.run.latest import identity_of as identity_of
 from tuner.run.results import StudyResult
 from tuner.run.variants import Slowdowns, weighted_loss
 from tuner.study.stored import StoredStudy
@@ -21,9 +20,10 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """What to run for one architecture and workload."""
 
+    stored: StoredStudy
     study: StudyResult
     winner: Winner
     chosen: Measurement
@@ -51,7 +51,8 @@ class Entry:
         return [text for text in space["constraints"] if text not in space.get("skips", ())]
 
     def to_json(self) -> dict[str, Any]:
-        about, winner = self.study.attributes, self.winner
+        about = self.study.attributes
+        winner = self.winner
         time_ms = winner.time_ms * (1 + self.loss)
         if self.loss and self.study.objective != "time":  # The loss is then one of energy.
             time_ms = self.chosen.cost
@@ -74,8 +75,8 @@ class Entry:
         }
 
 
-def studies_to_export(studies: Sequence[StoredStudy], kernel: Kernel | None) -> list[StoredStudy]:
-    """Of one kernel in one version, the newest study of each architecture and workload."""
+def studies_of(studies: Sequence[StoredStudy], kernel: Kernel | None) -> list[StoredStudy]:
+    """Those of one kernel."""
     names = sorted({study.attributes["kernel"] for study in studies})
     if not kernel and len(names) > 1:
         raise InputError(
@@ -84,13 +85,12 @@ def studies_to_export(studies: Sequence[StoredStudy], kernel: Kernel | None) -> 
     own = [study for study in studies if not kernel or study.attributes["kernel"] == kernel.name]
     if not own:
         raise TunerError(f"there is no study{f' of {kernel.name}' if kernel else ''} to export")
-    identity = kernel.identity() if kernel else {}
-    if not (latest := newest_of_each(of_one_version(own, identity), architecture_of)):
-        newest = next(study for study in reversed(own) if not study.attributes["replayed"])
-        changed = [
-            key for key, value in identity.items() if newest.attributes["fingerprint"].get(key) != value
-        ]
-        raise InputError(f"{', '.join(changed)} changed since {newest.name} was measured; tune again first")
+    return own
+
+
+def studies_to_export(own: Sequence[StoredStudy], identity: Mapping[str, str]) -> list[StoredStudy]:
+    """Of one version of a kernel, by default the newest, the newest of each architecture and workload."""
+    latest = newest_of_each(of_one_version(own, identity), architecture_of)
     kept = {study.name for study in latest}
     for study in own:
         if study.name not in kept:
@@ -100,20 +100,23 @@ def studies_to_export(studies: Sequence[StoredStudy], kernel: Kernel | None) -> 
     return latest
 
 
-def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list[Entry]:
-    entries, legal = [], []
+def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list[TableEntry]:
+    entries = []
+    legal = []
     for stored in studies:
         study = StudyResult.load(stored)
-        if not (winner := study.best):
+        winner = study.best
+        if not winner:
             raise TunerError(f"{study.name} has no valid configuration")
         if not (winner.confirmed or study.replayed):
             raise InputError(f"the winner of {study.name} is not confirmed; run its `tuner optimize` again")
         members = stored.space.members(m.params for m in study.measurements if m.ok)
         legal.append({m.params: m for m in study.measurements if m.params in members})
-        entries.append(Entry(study, winner, legal[-1][winner.params]))
+        entries.append(TableEntry(stored, study, winner, legal[-1][winner.params]))
     if max_variants and len({entry.chosen.params for entry in entries}) > max_variants:
         entries = _limited(entries, legal, max_variants)
-        if others := sum(e.chosen.params != e.winner.params and not e.study.replayed for e in entries):
+        others = sum(e.chosen.params != e.winner.params and not e.study.replayed for e in entries)
+        if others:
             log.warning(
                 "%d of %d entries are not their workload's winner, and may have had only the search's check; "
                 "`tuner verify` gives them a finalist's",
@@ -125,8 +128,11 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
     )
 
 
-def _limited(entries: Sequence[Entry], legal: Sequence[Mapping[Any, Measurement]], count: int) -> list[Entry]:
-    weights, winners = [entry.weight for entry in entries], [entry.winner for entry in entries]
+def _limited(
+    entries: Sequence[TableEntry], legal: Sequence[Mapping[Any, Measurement]], count: int
+) -> list[TableEntry]:
+    weights = [entry.weight for entry in entries]
+    winners = [entry.winner for entry in entries]
     choice = Slowdowns([[*of.values()] for of in legal], weights, winners).best(count)
     if choice.unserved:
         raise InputError(
@@ -135,10 +141,10 @@ def _limited(entries: Sequence[Entry], legal: Sequence[Mapping[Any, Measurement]
             "or tune the workloads in one run, which measures each one's leaders on the others"
         )
     return [
-        Entry(entry.study, entry.winner, of[params], loss)
+        replace(entry, chosen=of[params], loss=loss)
         for entry, of, params, loss in zip(entries, legal, choice.served_by, choice.losses, strict=True)
     ]
 
 
-def mean_loss(entries: Sequence[Entry]) -> float:
+def mean_loss(entries: Sequence[TableEntry]) -> float:
     return weighted_loss([entry.loss for entry in entries], [entry.weight for entry in entries])

@@ -10,8 +10,8 @@ from tuner.backends.registry import backend_of, load_kernel
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
 from tuner.checking.default_results import NoReference
-from tuner.export.earlier import as_measured
 from tuner.export.manifest import Manifest, ManifestEntry, read_manifest, sha256
+from tuner.export.versions import as_released, identity_among
 from tuner.measure.final_rounds import Disqualified, confirm
 from tuner.measure.live import LiveDevice
 from tuner.measure.machine import Machine
@@ -52,8 +52,8 @@ def verify(
         manifest.spec if manifest.spec in shipped.built_in_kernels() else folder / str(manifest.spec)
     )
     kernel = load_kernel(named, folder / manifest.conf if manifest.conf else None)
-    kernel = as_measured(kernel, [manifest.identity])
-    today = kernel.identity()
+    kernel = as_released(kernel, [manifest.identity])
+    today = identity_among(kernel, [manifest.identity])
     changed = [
         name for name in {**manifest.identity, **today} if manifest.identity.get(name) != today.get(name)
     ]

@@ -1,26 +1,89 @@
-"""A built-in kernel as an earlier release had it, so that what was tuned then still exports and verifies."""
+"""Finds the version of a kernel that its studies measured, which today's files may no longer be."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from tuner.backends.registry import load_kernel
+from tuner.backends.registry import BACKENDS, load_kernel
+from tuner.problem.language import OUTSIDE_VALUES
 from tuner.problem.spec.kernel import Kernel
+from tuner.problem.spec.snapshot import SnapshotKernel
+from tuner.study.kept import KERNEL, kept_snapshot
+from tuner.study.stored import StoredStudy, reading
 from tuner.system import shipped
+from tuner.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
+Fingerprints = Sequence[Mapping[str, str]]
 
-def as_measured(kernel: Kernel, fingerprints: Sequence[Mapping[str, str]]) -> Kernel:
-    """`kernel` itself, unless only an earlier version of it has one of these fingerprints."""
 
-    def was_measured(version: Kernel) -> bool:
-        identity = version.identity().items()
-        return any(identity <= fingerprint.items() for fingerprint in fingerprints)
+def identity_among(kernel: Kernel, fingerprints: Fingerprints) -> dict[str, str]:
+    """Without the part that fingerprints from before release 0.2.0 lack, if there are no others."""
+    identity = dict(kernel.identity())
+    if not any(OUTSIDE_VALUES in fingerprint for fingerprint in fingerprints):
+        identity.pop(OUTSIDE_VALUES, None)
+    return identity
 
-    if not fingerprints or kernel.origin not in shipped.built_in_kernels() or was_measured(kernel):
+
+def was_measured(kernel: Kernel, fingerprints: Fingerprints) -> bool:
+    identity = identity_among(kernel, fingerprints).items()
+    return any(identity <= fingerprint.items() for fingerprint in fingerprints)
+
+
+def changes_since(study: StoredStudy, kernel: Kernel) -> str:
+    fingerprint = study.attributes["fingerprint"]
+    identity = identity_among(kernel, [fingerprint])
+    changed = [key for key, value in identity.items() if fingerprint.get(key) != value]
+    return f"{', '.join(changed)} changed since {study.name} was measured"
+
+
+def as_released(kernel: Kernel, fingerprints: Fingerprints) -> Kernel:
+    """`kernel` itself, unless it is built in and only an earlier release's has one of these fingerprints."""
+    if kernel.origin not in shipped.built_in_kernels() or was_measured(kernel, fingerprints):
         return kernel
     for release, spec in shipped.earlier_specs(kernel.origin):
-        if was_measured(earlier := load_kernel(spec)):
+        earlier = load_kernel(spec)
+        if was_measured(earlier, fingerprints):
             log.warning("using %s as release %s had it; tune again to get today's", kernel.origin, release)
             return earlier
     return kernel
+
+
+def as_measured(named: Kernel | None, studies: Sequence[StoredStudy]) -> Kernel | None:
+    """Today's kernel if any of its studies measured that, else the one that the newest has kept.
+
+    Without a `named` kernel, today's is the one that the newest study was run with.
+    """
+    measured = [study for study in studies if not study.attributes["replayed"]]
+    if not measured:
+        return named
+    newest = measured[-1]
+    fingerprints = [study.attributes["fingerprint"] for study in measured]
+    try:
+        today = named or _run_with(newest)
+    except InputError:
+        if not kept_snapshot(newest):
+            raise
+        today = None
+    if today and was_measured(today, fingerprints):
+        return today
+    snapshot = kept_snapshot(newest)
+    if not snapshot:
+        return today and as_released(today, fingerprints)
+    if today:
+        log.warning("%s; exporting what it measured", changes_since(newest, today))
+    with reading(newest.database, newest.name, KERNEL):
+        return SnapshotKernel(snapshot, BACKENDS)
+
+
+def _run_with(study: StoredStudy) -> Kernel | None:
+    """None for a spec from Python, or one that is on another machine."""
+    invocation = study.attributes["invocation"]
+    if not invocation:
+        return None
+    spec = Path(invocation["spec"])
+    if spec.is_absolute() and not spec.exists():
+        return None
+    conf = Path(invocation["conf"] or "")
+    return load_kernel(invocation["spec"], conf if conf.is_file() else None)

@@ -3,24 +3,27 @@
 import csv
 import io
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tuner.backends.registry import load_kernel
 from tuner.export import manifest
 from tuner.export.cpp import cpp_files
-from tuner.export.earlier import as_measured
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
-from tuner.export.table import Entry, entries_of, studies_to_export
+from tuner.export.table import TableEntry, entries_of, studies_of, studies_to_export
+from tuner.export.versions import as_measured, changes_since, identity_among, was_measured
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.values import names_in
 from tuner.replay.table import cell_text, column_name
+from tuner.run.latest import identity_of
 from tuner.run.results import StudyResult
 from tuner.study.stored import StoredStudy
 from tuner.system.errors import InputError, did_you_mean
 from tuner.system.replacing import replace_files
+
+log = logging.getLogger(__name__)
 
 FORMATS = ("json", "csv", "cpp", "python")
 _TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed")
@@ -42,13 +45,18 @@ def export(
     """Returns the manifest. Without `kernel`, the spec is the one that the newest study was run with."""
     check_format(format)
     is_code = format in ("cpp", "python")
-    if not kernel:
-        studies = studies_to_export(studies, None)
-        kernel = _kernel_of(studies[-1])
-    measured = [study.attributes["fingerprint"] for study in studies if not study.attributes["replayed"]]
-    kernel = kernel and as_measured(kernel, measured)
-    chosen = studies_to_export(studies, kernel)
-    entries = entries_of(chosen, max_variants)
+    studies = studies_of(studies, kernel)
+    kernel = as_measured(kernel, studies)
+    measured = [study for study in studies if not study.attributes["replayed"]]
+    fingerprints = [study.attributes["fingerprint"] for study in measured]
+    identity = identity_among(kernel, fingerprints) if kernel else {}
+    if kernel and measured and not was_measured(kernel, fingerprints):
+        changes = changes_since(measured[-1], kernel)
+        if is_code:
+            raise InputError(f"{changes}, and it has kept no source; tune again first, or export json or csv")
+        log.warning("%s; exporting what it measured", changes)
+        identity = identity_of(measured[-1].attributes)
+    entries = entries_of(studies_to_export(studies, identity), max_variants)
     if is_code:
         if entries[0].study.replayed:
             raise InputError("replayed winners were never checked here, so they export only as json or csv")
@@ -59,27 +67,16 @@ def export(
         rows = [_row(entry) for entry in entries]
         table = _json_table(rows, entries[0].study) if format == "json" else _csv_table(rows)
         files = {f"table.{format}": table}
-    document = manifest.manifest_of(format, kernel, entries, files, folder)
+    document = manifest.manifest_of(format, kernel, identity, entries, files, folder)
     _write(folder, files | {manifest.NAME: _json(document)})
     return document
-
-
-def _kernel_of(study: StoredStudy) -> Kernel | None:
-    """None for a replay, a spec from Python, or one that is on another machine."""
-    invocation = study.attributes["invocation"]
-    if not invocation or study.attributes["replayed"]:
-        return None
-    if Path(invocation["spec"]).is_absolute() and not Path(invocation["spec"]).exists():
-        return None
-    conf = Path(invocation["conf"] or "")
-    return load_kernel(invocation["spec"], conf if conf.is_file() else None)
 
 
 def _json(value: Any) -> bytes:
     return (json.dumps(value, indent=2) + "\n").encode()
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: TableEntry) -> dict[str, Any]:
     whole = entry.to_json() | {"workload": entry.variables}
     return {key: whole[key] for key in ("arch", "workload", "params", *_TABLE_KEYS)}
 

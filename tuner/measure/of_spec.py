@@ -1,6 +1,7 @@
 """The live device of a spec: which problem, arguments and oracle it has, and what its study is about."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 from tuner.backends.registry import backend_of
 from tuner.checking.data import Data
@@ -15,9 +16,12 @@ from tuner.measure.options import MeasureOptions
 from tuner.measure.sanitizer import find_sanitizer
 from tuner.measure.timing import ProgramPolicy
 from tuner.measure.worker import Baseline
+from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.problem import ProgramProblem, SpecProblem
+from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
 from tuner.records.objectives import in_fingerprint
+from tuner.system.code_digest import behaviour_digest
 from tuner.system.errors import InputError
 
 
@@ -51,8 +55,12 @@ def _of_kernel(
     arguments = GeneratedArguments(data, oracle, devices.memory, devices.hardware, options.policy.cold_l2)
     subject = _subject(devices, problem, options)
     subject = replace(subject, has_reference=data.has_reference or not data.compared)
-    if from_python := data.identity():
+    from_python = data.identity()
+    if from_python:
         subject = replace(subject, fingerprint=subject.fingerprint | from_python, invocation={})
+    if given and given.check:
+        checked_under = subject.checked_under | {"check=": behaviour_digest([given.check])}
+        subject = replace(subject, checked_under=checked_under)
     baseline = None
     if kernel.baseline:
         baseline = Baseline(kernel.baseline, problem.scalars(problem.first), problem.variables)
@@ -85,5 +93,21 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
         problem.bytes,
         invocation=invocation if kernel.document.root else {},
         confirmed_under=confirmed_under,
+        checked_under=_checked_under(kernel),
         conf=kernel.conf.name if kernel.conf else None,
+        snapshot=_snapshot_of(kernel),
     )
+
+
+def _checked_under(kernel: Kernel) -> dict[str, str]:
+    """A fingerprint has the files of these functions, and not the helpers that those import."""
+    functions = {"reference": kernel.reference, "check": kernel.check}
+    for leaf in kernel.leaves:
+        init = leaf.argument.init or ""
+        if ".py:" in init:
+            functions[f"the init of {leaf.name}"] = kernel.document.function(init, *leaf.keys, "init")
+    return {key: function.digest() for key, function in functions.items() if function}
+
+
+_snapshot_of = lru_cache(1)(snapshot_of)
+"""A run has one kernel, and may have thousands of workloads."""

@@ -14,6 +14,9 @@ from tuner.system.digest import digest
 if TYPE_CHECKING:  # Workers are spared pydantic, which would double their start.
     from tuner.problem.spec.schema import LaunchSection
 
+OUTSIDE_VALUES = "what it reads from files or the environment"
+"""A key of `Source.digests`."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -81,6 +84,8 @@ class Source(ABC):
 
 
 class Language(ABC):
+    """A kernel language, as far as a spec depends on it."""
+
     name: str
     """Its `kernel.language`."""
     on_gpu: bool
@@ -90,6 +95,10 @@ class Language(ABC):
 
     @abstractmethod
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> Source: ...
+
+    def source_from(self, path: Path, files: dict[Path, bytes]) -> Source:
+        """From files that `read_source` found earlier. It is not meant to be built."""
+        raise NotImplementedError
 
     @abstractmethod
     def launch_fault(self, section: "LaunchSection") -> tuple[str, ...] | None:

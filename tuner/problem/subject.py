@@ -42,6 +42,8 @@ class Subject:
     """The name of the file that gave the parameters' values, unless the spec did."""
     measured_first: Sequence[Configuration] = ()
     """They follow the default, before any search."""
+    snapshot: str | None = None
+    """Its kernel's files as JSON, which the study keeps for exports."""
 
     @property
     def objective(self) -> str:

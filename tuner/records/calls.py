@@ -28,7 +28,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Quantity:
+class CallValue:
     """An operand as it stands, or its array's size or stride along an axis. Strides count elements."""
 
     operand: int
@@ -40,7 +40,7 @@ class Quantity:
 class Slot:
     """An argument of the binary. Without a quantity, it is a null pointer."""
 
-    quantity: Quantity | None
+    quantity: CallValue | None
     dtype: str = ""
     """Of a size or a stride."""
     box: tuple[int, ...] = ()
@@ -52,7 +52,7 @@ class Slot:
 class Assumption:
     """The binary is right only where the quantity is a multiple of this or, with None, stays as it is."""
 
-    quantity: Quantity
+    quantity: CallValue
     multiple_of: int | None = None
 
 
@@ -73,10 +73,10 @@ class Convention:
 def convention_from_json(stored: Mapping[str, Any]) -> Convention:
     """From `dataclasses.asdict`. Only the cache holds it, under a key that has the compiler's version."""
     slots = tuple(
-        Slot(p["quantity"] and Quantity(**p["quantity"]), p["dtype"], tuple(p["box"]), p["swizzle_bytes"])
+        Slot(p["quantity"] and CallValue(**p["quantity"]), p["dtype"], tuple(p["box"]), p["swizzle_bytes"])
         for p in stored["slots"]
     )
     assumptions = tuple(
-        Assumption(Quantity(**a["quantity"]), a["multiple_of"]) for a in stored["assumptions"]
+        Assumption(CallValue(**a["quantity"]), a["multiple_of"]) for a in stored["assumptions"]
     )
     return Convention(**{**stored, "slots": slots, "assumptions": assumptions})

@@ -11,7 +11,7 @@ from tuner.records.build import Build, machines_fault
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, show_all
 from tuner.records.verdict import Verdict
-from tuner.records.winner import Winner
+from tuner.records.winner import Winner, leaders
 from tuner.run.device import Device
 from tuner.run.energy import leader_by_energy, with_energy
 from tuner.run.options import Options
@@ -85,7 +85,8 @@ class Job:
 
     def record_result(self, measurement: Measurement, started: datetime, guest: bool) -> Measurement:
         configuration = measurement.params
-        if twin := self._twins.get(measurement.binary):  # They may have been measured at the same time.
+        twin = self._twins.get(measurement.binary)
+        if twin:  # They may have been measured at the same time.
             measurement = replace(twin, params=configuration, compile_ms=measurement.compile_ms)
         earlier = self.current.get(configuration)
         measurement = replace(measurement, guest=earlier.guest if earlier else guest)
@@ -119,6 +120,15 @@ class Job:
     def finish(self, winner: Winner | None, contest: str) -> None:
         self.winner = winner
         self.record.finish(winner, contest)
+        if winner and self.subject.snapshot and not self.record.has_kept(contest):
+            self.record.keep(contest, self.subject.snapshot, self._finalists_cubins(winner))
+
+    def _finalists_cubins(self, winner: Winner) -> list[Build]:
+        if not self.subject.hardware.arch:
+            return []
+        finalists = dict.fromkeys([winner.params, *(m.params for m in leaders(self.eligible))])
+        futures = [self.device.build(configuration) for configuration in finalists]
+        return [future.result() for future in futures if not future.result().error]
 
     def abandon(self, error: NoReference) -> None:
         if self.abandoned:  # Each of its measurers finds out for itself.

@@ -140,6 +140,16 @@ class Database:
             studies.setdefault(name, {}).update({key: self._decoded(value, name, key)} if key else {})
         return studies
 
+    def system_attributes(self, study: str, keys: Iterable[str]) -> dict[str, Any]:
+        """Those of `keys` that the study has."""
+        query = """SELECT value_json FROM studies JOIN study_system_attributes USING (study_id)
+                   WHERE study_name = :study AND key = :key"""
+        found = {}
+        for key in keys:
+            for (value,) in self._select(query, study=study, key=key):
+                found[key] = self._decoded(value, study, key)
+        return found
+
     def trial_attribute(self, study: str, key: str) -> list[tuple[int, Any]]:
         """The number and one user attribute of each COMPLETE or PRUNED trial that has it."""
         query = """SELECT number, value_json FROM studies JOIN trials USING (study_id)

@@ -15,6 +15,7 @@ from tuner.records.values import Configuration
 from tuner.records.winner import leaders
 from tuner.study import rows
 from tuner.study.database import Database
+from tuner.study.kept import as_stored
 from tuner.study.record import merged_axes
 from tuner.study.stored import (
     FORMAT,
@@ -29,7 +30,7 @@ from tuner.study.stored import (
 from tuner.system.digest import digest
 from tuner.system.errors import InputError
 
-_OUTCOME = ("best", "contest", "finished", "default", "baseline", "confirmed_under")
+_OUTCOME = ("best", "contest", "finished", "default", "baseline", "confirmed_under", "kept")
 """The attributes that describe one contest, and so are kept together."""
 
 
@@ -158,7 +159,8 @@ class _Union:
     """What a destination is to hold."""
 
     def __init__(self, destination: _Destination) -> None:
-        self.destination, stored = destination, destination.stored
+        self.destination = destination
+        stored = destination.stored
         self.before = stored.trials() if stored else []
         parts = [*([_Part(stored, self.before)] if stored else []), *destination.parts]
         self.axes = _all_values(part.study.axes for part in parts)
@@ -175,9 +177,17 @@ class _Union:
             "space": _joint_space([part.study.attributes["space"] for part in parts]),
         }
         ahead = _contestants(replace(first, attributes=self.attributes).space, self.trials.values())
-        holding = [p.study.attributes for p in parts if _contestants(p.study.space, p.trials) == ahead]
+        holding = [p.study for p in parts if _contestants(p.study.space, p.trials) == ahead]
+        self._for_export: dict[str, Any] = {}
+        for name, value in first.attributes.get("checked_under", {}).items():
+            if any(p.study.attributes.get("checked_under", {}).get(name, value) != value for p in parts):
+                self.attributes["checked_under"] = self.attributes["checked_under"] | {name: "several"}
         if holding:
-            kept = max(holding, key=lambda attributes: attributes["finished"])
+            decided = max(
+                holding, key=lambda study: (study.attributes["finished"], "kept" in study.attributes)
+            )
+            kept = decided.attributes
+            self._for_export = as_stored(decided)
             if "confirmed_under" in self.attributes:
                 self.attributes["confirmed_under"] = {}  # Unless the kept outcome has its own.
             self.attributes |= {key: kept[key] for key in _OUTCOME if key in kept}
@@ -203,6 +213,8 @@ class _Union:
         )
         if not stored or digest(self.attributes) != digest(stored.attributes):
             rows.set_attributes(connection, name, self.attributes)
+        if self._for_export:
+            rows.set_attributes(connection, name, self._for_export, "study_system_attributes")
         for alias in to.aliases:
             # An empty predecessor: runs and readers follow its lineage, so `--study ALIAS` still resumes.
             rows.create_study(connection, alias)

@@ -10,10 +10,11 @@ from typing import Any
 
 from tuner.problem.space import Axis
 from tuner.problem.subject import Subject
+from tuner.records.build import Build
 from tuner.records.codecs import hardware_to_json, winner_from_json, winner_to_json
 from tuner.records.measurement import Measurement
 from tuner.records.winner import Winner
-from tuner.study import rows
+from tuner.study import kept, rows
 from tuner.study.database import Database
 from tuner.study.stored import FORMAT, StoredStudy, Trial, axes_to_json, optuna_choices, space_to_json
 from tuner.study.writer import Change, NewTrial, Writer
@@ -58,9 +59,8 @@ class Record:
         else:
             if stored:
                 # Optuna's choices cannot change, so new values need a new study, with the old trials copied.
-                self.name = next(
-                    n for i in count(2) if not source.has_study(n := f"{self.attributes['lineage']}.{i}")
-                )
+                names = (f"{self.attributes['lineage']}.{number}" for number in count(2))
+                self.name = next(free for free in names if not source.has_study(free))
                 changes.append(
                     partial(rows.set_attributes, study=stored.name, attributes={"successor": self.name})
                 )
@@ -82,11 +82,11 @@ class Record:
     def add(self, measurement: Measurement, started: datetime) -> None:
         """An earlier measurement of the same configuration is superseded."""
         changes: list[Change] = []
-        if earlier := self._trials.pop(measurement.params, None):
+        earlier = self._trials.pop(measurement.params, None)
+        if earlier:
             changes.append(partial(rows.supersede, study=self.name, numbers=[earlier.number]))
-        trial = self._trials[measurement.params] = Trial(
-            self._next_number, measurement, started, datetime.now(UTC)
-        )
+        trial = Trial(self._next_number, measurement, started, datetime.now(UTC))
+        self._trials[measurement.params] = trial
         self._next_number += 1
         self._writer.put(*changes, self._insertion(trial))
 
@@ -102,6 +102,18 @@ class Record:
         outcome["confirmed_under"] = self._confirmed_under
         self.attributes |= outcome
         self._writer.put(partial(rows.set_attributes, study=self.name, attributes=outcome))
+
+    def has_kept(self, contest: str) -> bool:
+        """Whether it has the files for an export of this outcome."""
+        return self.attributes.get("kept") == [self.name, contest]
+
+    def keep(self, contest: str, snapshot: str, builds: Sequence[Build]) -> None:
+        note = {"kept": [self.name, contest]}
+        self.attributes |= note
+        self._writer.put(
+            partial(kept.keep, study=self.name, snapshot=snapshot, builds=builds),
+            partial(rows.set_attributes, study=self.name, attributes=note),
+        )
 
     def _insertion(self, trial: Trial) -> NewTrial:
         return NewTrial(self.name, self._choices, trial.row(self._axes))

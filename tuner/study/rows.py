@@ -33,7 +33,8 @@ class TrialRow:
 
 def _study_id(connection: Connection, study: str) -> int:
     query = text("SELECT study_id FROM studies WHERE study_name = :study")
-    if (found := connection.scalar(query, {"study": study})) is None:
+    found = connection.scalar(query, {"study": study})
+    if found is None:
         raise InputError(f"the study {study} was deleted or renamed during the run")
     return found
 
@@ -67,13 +68,13 @@ def create_study(connection: Connection, study: str, objective: str = "time") ->
     _insert(connection, "study_system_attributes", [name | {"study_id": direction["study_id"]}])
 
 
-def set_attributes(connection: Connection, study: str, attributes: Mapping[str, Any]) -> None:
+def set_attributes(
+    connection: Connection, study: str, attributes: Mapping[str, Any], table: str = "study_user_attributes"
+) -> None:
     study_id = _study_id(connection, study)
     rows = [{"study_id": study_id, "key": key, "value_json": json.dumps(v)} for key, v in attributes.items()]
-    connection.execute(
-        text("DELETE FROM study_user_attributes WHERE study_id = :study_id AND key = :key"), rows
-    )
-    _insert(connection, "study_user_attributes", rows)
+    connection.execute(text(f"DELETE FROM {table} WHERE study_id = :study_id AND key = :key"), rows)
+    _insert(connection, table, rows)
 
 
 def add_trials(

@@ -58,7 +58,7 @@ class StoredStudy:
         """One for each configuration."""
         trials = {}
         for number, details in self.database.trial_attribute(self.name, "measurement"):
-            with _reading(self.database, self.name, f"trial {number}"):
+            with reading(self.database, self.name, f"trial {number}"):
                 shapes.MEASUREMENT.validate_python(details, strict=True)
                 # A time without a zone is a local time, as release 0.1.0 wrote them.
                 started, finished = (
@@ -108,10 +108,10 @@ def current_studies(database: Database, prefix: str = "") -> list[StoredStudy]:
 
 
 def _check(database: Database, name: str, attributes: Mapping[str, Any]) -> None:
-    with _reading(database, name, "tuner_format"):
+    with reading(database, name, "tuner_format"):
         if (version := attributes["tuner_format"]) > FORMAT:
             raise InputError(f"{database.label}: {name} has format {version}, which needs a newer tuner")
-    with _reading(database, name, "best"):
+    with reading(database, name, "best"):
         winner_from_json(attributes.get("best"))
     try:
         (shapes.POINTER if "alias_of" in attributes else shapes.STUDY).validate_python(
@@ -122,7 +122,7 @@ def _check(database: Database, name: str, attributes: Mapping[str, Any]) -> None
 
 
 @contextmanager
-def _reading(database: Database, study: str, part: str) -> Iterator[None]:
+def reading(database: Database, study: str, part: str) -> Iterator[None]:
     """Damaged bytes may still be JSON, of another shape."""
     try:
         yield

@@ -39,6 +39,10 @@ def behaviour_digest(things: Iterable[Any], unwrap: Unwrap = lambda thing: thing
     return digest(texts, outside_values(walk.words, walk.literals, [Path(), *walk.folders]))
 
 
+def may_read_outside(words: set[str]) -> bool:
+    return bool(words & (_READS_ENVIRONMENT | _READS_FILES))
+
+
 def outside_values(words: set[str], literals: Iterable[str], folders: Iterable[Path]) -> dict[str, str]:
     """Digests of the environment variables and the files that code may read, by the text that names them.
 
@@ -47,12 +51,16 @@ def outside_values(words: set[str], literals: Iterable[str], folders: Iterable[P
     found: dict[str, str] = {}
     names = sorted(text for text in set(literals) if 0 < len(text) < 4096 and text.isprintable())
     if words & _READS_ENVIRONMENT:
-        found |= {f"${name}": digest(os.environ[name]) for name in names if name in os.environ}
+        settings = {name: os.environ[name] for name in names if name in os.environ}
+        found |= {f"${name}": digest(value) for name, value in settings.items()}
+        names += settings.values()
     if words & _READS_FILES and _WRITES_FILES.isdisjoint([*words, *names]):
-        for name in names:
-            for path in (folder / name for folder in folders):
-                if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113 (it takes any text)
-                    found[Path(name).name] = file_digest(path)
+        folders = list(dict.fromkeys(folders))
+        # A path may be joined from several texts. Unlike pathlib, `os.path` takes any text for a name.
+        folders += [f / name for f in folders for name in names if os.path.isdir(f / name)]  # noqa: PTH112
+        for path in (folder / name for name in names for folder in folders):
+            if os.path.isfile(path) and os.access(path, os.R_OK):  # noqa: PTH113
+                found[path.name] = file_digest(path)
     return found
 
 

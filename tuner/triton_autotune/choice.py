@@ -28,7 +28,7 @@ from tuner.triton_autotune.call import Invocation
 from tuner.triton_autotune.identity import subject_of
 from tuner.triton_autotune.launch import CannotIsolate
 from tuner.triton_autotune.left_to_triton import run_with_triton
-from tuner.triton_autotune.outcomes import OUTCOMES, Outcome
+from tuner.triton_autotune.outcomes import OUTCOMES, CallOutcome
 from tuner.triton_autotune.problem import CallProblem, why_it_does_not_fit
 from tuner.triton_autotune.settings import STORED_ONLY, Settings
 from tuner.triton_autotune.workers import WORKERS, Processes
@@ -97,7 +97,7 @@ class _FirstCall:
             return self._for_now(self._untuned("it is called while another kernel is tuned"))
         return self._tune()
 
-    def _stored(self) -> Outcome | None:
+    def _stored(self) -> CallOutcome | None:
         from tuner.triton_autotune.store import open_store
 
         store = open_store(self._settings.storage)
@@ -139,7 +139,7 @@ class _FirstCall:
             return self._use(outcome) if outcome.winner else self._without_winner(outcome)
         return self._leave_to_triton(reason)
 
-    def _tuned_in_the_memory_left(self, problem: CallProblem) -> Outcome | None:
+    def _tuned_in_the_memory_left(self, problem: CallProblem) -> CallOutcome | None:
         for is_short in (False, True):
             problem.is_short_of_memory = is_short
             try:
@@ -151,7 +151,7 @@ class _FirstCall:
                     raise
         raise OutOfGpuMemory
 
-    def _tuned(self, problem: CallProblem) -> Outcome | None:
+    def _tuned(self, problem: CallProblem) -> CallOutcome | None:
         """None for an empty grid, which would give the key a winner by chance."""
         if not any(map(problem.blocks_of, [self._candidates.first, *self._candidates.listed])):
             return None
@@ -184,7 +184,7 @@ class _FirstCall:
             devices.build(problem.program(configuration))
         return devices
 
-    def _tuned_with(self, processes: Processes, problem: CallProblem, store: Any) -> Outcome:
+    def _tuned_with(self, processes: Processes, problem: CallProblem, store: Any) -> CallOutcome:
         devices = self._start_builds(processes, problem)
         from tuner.triton_autotune.device import tune_call  # It loads while they compile.
 
@@ -195,7 +195,7 @@ class _FirstCall:
         processes.pool.wait_for_launchers()
         return outcome
 
-    def _without_winner(self, outcome: Outcome) -> Any:
+    def _without_winner(self, outcome: CallOutcome) -> Any:
         faults = list(outcome.faults())
         if faults:
             OUTCOMES.append(replace(outcome, remark="none is valid"))
@@ -236,7 +236,7 @@ class _FirstCall:
             return self._first
         return next(filter(self._fits, map(self._candidates.config, self._candidates.listed)), self._first)
 
-    def _use(self, outcome: Outcome) -> Any:
+    def _use(self, outcome: CallOutcome) -> Any:
         assert outcome.winner
         autotuner = self._call.autotuner
         OUTCOMES.append(outcome)
@@ -291,7 +291,7 @@ class _FirstCall:
             zero(call.for_hooks(config), call.autotuner.reset_to_zero)
 
     def _note(self, remark: str) -> None:
-        outcome = Outcome(self._call.kernel, self._call.workload, remark=remark)
+        outcome = CallOutcome(self._call.kernel, self._call.workload, remark=remark)
         if outcome not in OUTCOMES:
             OUTCOMES.append(outcome)
             log.warning("tuner: %s %s", outcome.title, remark)

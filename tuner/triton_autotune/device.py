@@ -39,7 +39,7 @@ from tuner.triton_autotune.addresses import addresses_in, reaches_beyond_copies
 from tuner.triton_autotune.call import Invocation
 from tuner.triton_autotune.extras import LAUNCH_OPTIONS
 from tuner.triton_autotune.launch import CannotIsolate
-from tuner.triton_autotune.outcomes import Outcome
+from tuner.triton_autotune.outcomes import CallOutcome
 from tuner.triton_autotune.problem import CallProblem
 from tuner.triton_autotune.store import Store
 
@@ -151,7 +151,7 @@ def _require_known_names(function: Callable[..., Any], known: Sequence[str], whe
 
 def tune_call(
     call: Invocation, problem: CallProblem, subject: Subject, store: Store, devices: DevicePool
-) -> Outcome:
+) -> CallOutcome:
     """Raises CannotIsolate, MachineError, or torch's OutOfMemoryError."""
     extras = call.extras
     options = Options(
@@ -171,7 +171,7 @@ def tune_call(
         tune([job], options, lambda _: None)
     if not job.winner:
         device.require_faithful_copies()
-    return Outcome(call.kernel, call.workload, job.winner, list(job.current.values()))
+    return CallOutcome(call.kernel, call.workload, job.winner, list(job.current.values()))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _KEY_WIDTH = 44
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallOutcome:
     """What became of one kernel and key."""
 
     kernel: str
@@ -72,11 +72,11 @@ class Outcome:
         ]
 
 
-OUTCOMES: list[Outcome] = []
+OUTCOMES: list[CallOutcome] = []
 """Of this process."""
 
 
-def table(outcomes: Sequence[Outcome]) -> str:
+def table(outcomes: Sequence[CallOutcome]) -> str:
     if not outcomes:
         return "tuner: no kernel with several configurations was called"
     rows = [["kernel", "key", "winner", "time", "gain", "refused", ""]]

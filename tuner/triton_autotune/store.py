@@ -9,7 +9,7 @@ from tuner.study.database import Database
 from tuner.study.identity import study_name
 from tuner.study.stored import current_studies
 from tuner.system.digest import digest
-from tuner.triton_autotune.outcomes import Outcome
+from tuner.triton_autotune.outcomes import CallOutcome
 
 
 class Store:
@@ -18,7 +18,7 @@ class Store:
     def __init__(self, storage: str) -> None:
         self.database = Database(storage)
 
-    def find(self, subject: Subject, *, outdated_too: bool = False) -> Outcome | None:
+    def find(self, subject: Subject, *, outdated_too: bool = False) -> CallOutcome | None:
         """`outdated_too` takes a winner among other candidates than today's, if it is one of today's."""
         name = study_name(subject, None, False, False)
         studies = {study.attributes["lineage"]: study for study in current_studies(self.database, name)}
@@ -32,7 +32,7 @@ class Store:
         measurements = [trial.measurement for trial in studies[name].trials()]
         legal = subject.space.members(measurement.params for measurement in measurements)
         measurements = [measurement for measurement in measurements if measurement.params in legal]
-        return Outcome(subject.kernel, subject.workload, winner, measurements, remark="stored")
+        return CallOutcome(subject.kernel, subject.workload, winner, measurements, remark="stored")
 
     def turn(self, subject: Subject) -> AbstractContextManager[None]:
         """Of the ranks that meet a kernel at once, one tunes it, and the others then find its winner."""

@@ -24,7 +24,9 @@ class CannotStart(Exception):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Execution:
+    """How one run of a command has ended."""
+
     status: int
     """Negative for a signal."""
     output: str
@@ -32,7 +34,7 @@ class Outcome:
     wall_ms: float
 
 
-def execute(words: Sequence[str], folder: Path, build_dir: Path, environment: Mapping[str, str]) -> Outcome:
+def execute(words: Sequence[str], folder: Path, build_dir: Path, environment: Mapping[str, str]) -> Execution:
     """It has no deadline of its own. When the worker that calls this is ended, so is all that it started."""
     filled = [word.replace(BUILD_DIR, str(build_dir)) for word in words]
     reading, writing = os.pipe()
@@ -65,7 +67,7 @@ def execute(words: Sequence[str], folder: Path, build_dir: Path, environment: Ma
         )
     if "error" in (ending := json.loads(written)):
         raise CannotStart(f"cannot start {words[0].replace(BUILD_DIR, '{build_dir}')}: {ending['error']}")
-    return Outcome(ending["status"], output, ending["wall_ms"])
+    return Execution(ending["status"], output, ending["wall_ms"])
 
 
 def _both_ends(pipe: IO[bytes]) -> bytes:

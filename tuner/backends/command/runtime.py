@@ -13,7 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tuner.backends.command.execute import CannotStart, Outcome, execute
+from tuner.backends.command.execute import CannotStart, Execution, execute
 from tuner.backends.command.files import Stamp, stamp
 from tuner.backends.command.image import build_folder, unpack
 from tuner.backends.runtime import Launcher, Rotation, Timer
@@ -110,7 +110,7 @@ class CommandRuntime:
         raise KeyError(name)
 
 
-def _judged(run: Run, outcome: Outcome) -> float:
+def _judged(run: Run, outcome: Execution) -> float:
     """Its time in ms. Raises Failure."""
     output = _COLOUR.sub("", outcome.output).replace("\r\n", "\n")
     log = output.strip()[-_LOG_CHARACTERS:]

@@ -28,6 +28,9 @@ class Cuda(GpuBackend):
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> CxxSource:
         return replace(read_source(path, include, flags), for_gpu=True)
 
+    def source_from(self, path: Path, files: dict[Path, bytes]) -> CxxSource:
+        return CxxSource(path, (), files, for_gpu=True)
+
     def find_toolchain(self, compiler: str) -> Toolchain:
         return cuda_toolchain(compiler)
 

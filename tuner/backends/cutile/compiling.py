@@ -15,7 +15,7 @@ from tuner.backends.cxx.unit import run_compiler
 from tuner.backends.python.backend import constants_of, require_arguments, require_constants
 from tuner.backends.python.loading import refusal
 from tuner.records.build import CompileFailure, Program, Toolchain
-from tuner.records.calls import Assumption, Call, Convention, Operand, Quantity, Slot
+from tuner.records.calls import Assumption, Call, CallValue, Convention, Operand, Slot
 from tuner.records.dtypes import DTYPES
 
 _NAMED_TYPES = {f"ct.{name}": value for name, value in vars(ct).items() if isinstance(value, ct.DType)}
@@ -35,12 +35,12 @@ class Signature:
         axes, step = range(len(shape)), _ALIGNMENT // DTYPES[operand.dtype].itemsize
         strides = [math.prod(shape[axis + 1 :]) for axis in axes]
         known = {}
-        self.slots.append(Slot(Quantity(index)))
+        self.slots.append(Slot(CallValue(index)))
         for kind, numbers, static, divisor in (
             ("size", shape, annotation.static_shape_dims, _ALIGNMENT),
             ("stride", strides, annotation.static_stride_dims, step),
         ):
-            quantities = [Quantity(index, "size" if kind == "size" else "stride", axis) for axis in axes]
+            quantities = [CallValue(index, "size" if kind == "size" else "stride", axis) for axis in axes]
             fixed = [n if n == 1 or {a, a - len(shape)} & {*static} else None for a, n in enumerate(numbers)]
             divisors = [1 if number % divisor else divisor for number in numbers]
             known[kind] = fixed, divisors
@@ -134,7 +134,7 @@ def signature_of(kernel: Any, call: Call, program: Program) -> Signature:
             signature.constraints.append(compilation.ConstantConstraint(None))
         else:
             signature.constraints.append(compilation.ScalarConstraint(dtype))
-            signature.slots.append(Slot(Quantity(index)))
+            signature.slots.append(Slot(CallValue(index)))
     return signature
 
 

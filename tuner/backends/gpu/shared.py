@@ -21,7 +21,7 @@ _NO_ROOM = "cannot hold copies of the tensors that the kernel writes"
 _ITEMS_A_BLOCK = 4096
 
 
-class Survey(NamedTuple):
+class ArraySurvey(NamedTuple):
     """What one look at an array shows."""
 
     digest: int
@@ -81,7 +81,7 @@ class SharedRuntime(GpuRuntime):
     def use(self, buffers: Sequence[Buffer]) -> None:
         """There is only one dataset."""
 
-    def survey(self) -> dict[str, Survey]:
+    def survey(self) -> dict[str, ArraySurvey]:
         """Of every array. Those that may be written are compared with their start."""
         arrays = self._arrays.items()
         return self._survey({n: self._copy_of("start", n) if a.buffer.is_written else 0 for n, a in arrays})
@@ -154,7 +154,7 @@ class SharedRuntime(GpuRuntime):
 
     def _survey(
         self, others: dict[str, int], steps: Sequence[Launcher] = (lambda: None,)
-    ) -> dict[str, Survey]:
+    ) -> dict[str, ArraySurvey]:
         """Adds up a survey after each of the steps."""
         pairs = []
         for name, other in others.items():
@@ -173,7 +173,7 @@ class SharedRuntime(GpuRuntime):
                 step()
                 survey()
         self._download(sums, place)
-        return dict(zip(others, map(Survey._make, sums.tolist()), strict=True))
+        return dict(zip(others, map(ArraySurvey._make, sums.tolist()), strict=True))
 
     def _map(self, handle: bytes) -> int:
         if handle not in self._mapped:

@@ -40,6 +40,9 @@ class Host(Backend):
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> CxxSource:
         return read_source(path, include, flags)
 
+    def source_from(self, path: Path, files: dict[Path, bytes]) -> CxxSource:
+        return CxxSource(path, (), files)
+
     def launch_fault(self, section: "LaunchSection") -> tuple[str, ...] | None:
         return ("a host kernel has no launch",) if section.model_fields_set else None
 

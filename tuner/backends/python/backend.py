@@ -35,6 +35,9 @@ class PythonBackend(GpuBackend):
             raise InputError(f"a {self.title} kernel takes no flags; its options are parameters: {options}")
         return read_source(path, include, self.options)
 
+    def source_from(self, path: Path, files: dict[Path, bytes]) -> PythonSource:
+        return PythonSource(path, (), files, self.options)
+
     def block_fault(self, section: "LaunchSection") -> tuple[str, ...] | None:
         for key in ("block", "shared_bytes", "cluster"):
             if getattr(section, key):

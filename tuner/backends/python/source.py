@@ -4,14 +4,15 @@ import ast
 import codecs
 import re
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from tuner.problem.language import Source
+from tuner.backends.python.outside import outside_digest
+from tuner.backends.python.statements import parse
+from tuner.problem.language import OUTSIDE_VALUES, Source
 from tuner.records.values import IDENTIFIER
 from tuner.system.errors import InputError
 from tuner.system.files import read_bytes
@@ -22,8 +23,15 @@ _LIBRARIES = {"triton", "cuda", "torch", "numpy", "tuner", *sys.stdlib_module_na
 
 @dataclass(frozen=True)
 class PythonSource(Source):
+    """A Triton or cuTile kernel's files."""
+
     options: frozenset[str]
     """The compiler's options, which parameters may name too."""
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        outside = outside_digest(self.files)
+        return super().digests | ({OUTSIDE_VALUES: outside} if outside else {})
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -109,13 +117,6 @@ def read_source(path: Path, include: Sequence[Path], options: frozenset[str]) ->
 
 def read_file(path: Path) -> bytes:
     return read_bytes(path, limit_mib=16).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
-
-
-@lru_cache(256)
-def parse(data: bytes, name: str = "") -> ast.Module:
-    """The tree is shared, so no caller changes it."""
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(data, name)
 
 
 def _tree(data: bytes) -> ast.Module | None:

@@ -3,11 +3,10 @@
 import ast
 import copy
 import symtable
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-
-from tuner.backends.python.source import parse
 
 ALWAYS = "os.environ"
 """Stands among the bound names for a setting of the environment, which the compilers read."""
@@ -21,6 +20,8 @@ _CHANGING_METHODS = {"append", "extend", "insert", "update", "add", "setdefault"
 
 @dataclass(frozen=True, eq=False)
 class Statement:
+    """One at the top level of a file."""
+
     node: ast.stmt
     binds: frozenset[str]
     """With the names of what it changes in place."""
@@ -28,6 +29,13 @@ class Statement:
     @cached_property
     def reads(self) -> frozenset[str]:
         return frozenset(_globals_read(symtable.symtable(ast.unparse(self.node), "", "exec")))
+
+
+@lru_cache(256)
+def parse(data: bytes, name: str = "") -> ast.Module:
+    """The tree is shared, so no caller changes it."""
+    with warnings.catch_warnings(action="ignore"):
+        return ast.parse(data, name)
 
 
 @lru_cache(256)

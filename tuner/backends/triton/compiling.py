@@ -18,7 +18,7 @@ from tuner.backends.triton.errors import causes_of, reason_of
 from tuner.backends.triton.heuristics import Heuristic, HeuristicArguments
 from tuner.backends.triton.internals import CompilationError, GPUTarget, Heuristics, PTXASError, source_class
 from tuner.records.build import CompileFailure, Program
-from tuner.records.calls import Assumption, Call, Convention, Operand, Quantity, Slot
+from tuner.records.calls import Assumption, Call, CallValue, Convention, Operand, Slot
 
 _TYPES = {
     "float16": "fp16", "bfloat16": "bf16", "float32": "fp32", "float64": "fp64",
@@ -54,7 +54,7 @@ class Specialisation:
         if value is None and not is_array:
             return self.add_constant(parameter, None)
         if is_integer and value == 1 and not parameter.annotation_type:
-            self.assumptions.append(Assumption(Quantity(index)))
+            self.assumptions.append(Assumption(CallValue(index)))
             return self.add_constant(parameter, 1)
         self.kept.append(index)
         if operand.box:
@@ -64,7 +64,7 @@ class Specialisation:
         if parameter.do_not_specialize or parameter.do_not_specialize_on_alignment:
             return None
         if is_integer and value is not None and value % 16 == 0:
-            self.assumptions.append(Assumption(Quantity(index), 16))
+            self.assumptions.append(Assumption(CallValue(index), 16))
             self.attributes[parameter.num,] = _ALIGNED
         elif is_array:
             self.attributes[parameter.num,] = _ALIGNED
@@ -96,7 +96,7 @@ def compile_call(
             "each block; end its arguments with a uint8 array of the role scratch that holds them",
         )
     # The binary ends with two pointers of Triton's own: for tensor descriptors, and for a profiler.
-    workspace = Slot(Quantity(len(call.operands) - 1) if has_workspace else None)
+    workspace = Slot(CallValue(len(call.operands) - 1) if has_workspace else None)
     slots = (*_slots(signature.kept, call.operands, facts), workspace, Slot(None))
     convention = Convention(
         slots,
@@ -169,13 +169,13 @@ def _slots(kept: Sequence[int], operands: Sequence[Operand], facts: Any) -> Iter
     descriptors = iter(getattr(facts, "tensordesc_meta", None) or ())
     for index in kept:
         if not (axes := range(len(operands[index].box))):
-            yield Slot(Quantity(index))
+            yield Slot(CallValue(index))
             continue
         wanted = next(descriptors)
         swizzle_bytes = wanted["swizzle"] and 16 << wanted["swizzle"]
-        yield Slot(Quantity(index), box=tuple(wanted["block_size"]), swizzle_bytes=swizzle_bytes)
-        yield from (Slot(Quantity(index, "size", axis), "int32") for axis in axes)
-        yield from (Slot(Quantity(index, "stride", axis), "int64") for axis in axes)
+        yield Slot(CallValue(index), box=tuple(wanted["block_size"]), swizzle_bytes=swizzle_bytes)
+        yield from (Slot(CallValue(index, "size", axis), "int32") for axis in axes)
+        yield from (Slot(CallValue(index, "stride", axis), "int64") for axis in axes)
 
 
 @contextlib.contextmanager

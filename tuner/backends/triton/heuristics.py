@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tuner.records.calls import Assumption, Operand, Quantity
+from tuner.records.calls import Assumption, CallValue, Operand
 from tuner.records.dtypes import DTYPES
 
 Heuristic = Callable[[Mapping[str, Any]], Any]
@@ -26,7 +26,7 @@ class HeuristicArguments(Mapping[str, Any]):
         if operand.shape is not None:
             return _Tensor(operand, index, self.assumptions)
         if operand.value is not None:
-            self.assumptions.append(Assumption(Quantity(index)))
+            self.assumptions.append(Assumption(CallValue(index)))
         return operand.value
 
     def __iter__(self) -> Iterator[str]:
@@ -46,7 +46,7 @@ class _Tensor:
     @property
     def shape(self) -> tuple[int, ...]:
         shape = self._operand.shape or ()
-        self._assumptions += [Assumption(Quantity(self._index, "size", axis)) for axis in range(self.ndim)]
+        self._assumptions += [Assumption(CallValue(self._index, "size", axis)) for axis in range(self.ndim)]
         return shape
 
     @property

@@ -15,7 +15,7 @@ from tuner.problem.spec.arguments import Array, scalar_value
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.scope import applies
 from tuner.problem.spec.steps import StepTemplate
-from tuner.records.calls import Call, Convention, Operand, Quantity, Slot
+from tuner.records.calls import Call, CallValue, Convention, Operand, Slot
 from tuner.records.dtypes import DTYPES
 from tuner.records.steps import Launch, Null, Passed, Scalar, TensorMap
 from tuner.records.values import Value
@@ -122,7 +122,7 @@ class CompiledStep:
         shape = self._kernel.shapes[self._array(operand)]
         return [size.text if applies(size, self._values) else "1" for size in shape]
 
-    def _text(self, quantity: Quantity) -> str:
+    def _text(self, quantity: CallValue) -> str:
         """The formula for a scalar operand, or for an array's size or stride along one axis."""
         if quantity.kind == "itself":
             return self._kernel.scalars[self._written.arguments[quantity.operand]][0].text

@@ -1,15 +1,16 @@
 """Reads a spec, and knows the line of every key in it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import yaml
 from pydantic import ValidationError
 
 from tuner.problem.functions import NamedFunction
+from tuner.problem.language import Language, Source
 from tuner.problem.spec.schema import (
     Alternative,
     Argument,
@@ -38,6 +39,9 @@ class Document:
     label: str
     folder: Path
     root: yaml.Node | None = None
+    data: Any = field(default=None, compare=False)
+    """The spec as it was written, in plain lists and dicts."""
+    is_on_disk: ClassVar[bool] = True
 
     def where(self, *keys: Key) -> str:
         """`spec.yaml:7: arguments[1].dtype`, at the line of the deepest of `keys` that the file has."""
@@ -67,6 +71,19 @@ class Document:
         if not path.is_file():
             raise self.error(f"no such file: {path}", *keys)
         return path.resolve()
+
+    def include_folders(self, names: Sequence[str], *keys: Key) -> list[Path]:
+        folders = [self.folder / name for name in names]
+        for index, folder in enumerate(folders):
+            if not folder.is_dir():
+                raise self.error(f"no such folder: {folder}", *keys, index)
+        return folders
+
+    def source(
+        self, language: Language, name: str, include: Sequence[Path], flags: Sequence[str], *keys: Key
+    ) -> Source:
+        """The source file that the spec names at `keys`, with all that it includes."""
+        return language.read_source(self.file(name, *keys), include, flags)
 
     def function(self, text: str, *keys: Key) -> NamedFunction:
         """The `file.py:function` that the spec names at `keys`."""
@@ -130,7 +147,7 @@ def read_spec(path: Path) -> tuple[Spec, Document]:
         raise InputError(f"{path}:{line}: not valid YAML: {error.problem}{hint}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid YAML in UTF-8: {str(error).splitlines()[0]}") from error
-    document = Document(str(path), path.parent.resolve(), root)
+    document = Document(str(path), path.parent.resolve(), root, data)
     return validate(data, document), document
 
 

@@ -32,20 +32,22 @@ from tuner.system.errors import InputError, did_you_mean
 
 
 class Kernel:
+    """What a spec describes, apart from any workload or device."""
+
     def __init__(
         self, spec: Spec, document: Document, languages: Mapping[str, Language], conf: Path | None = None
     ) -> None:
-        self.spec, self.document = spec, document
+        self.spec = spec
+        self.document = document
         self.name = program_name(spec.command) if spec.command else spec.kernel.name.partition("<")[0].strip()
         self.options = {name: values[0] for name, values in spec.workload_options.items()}
         """The workload variables that a workload may leave out, with the values that they then have."""
         first = {name: values[0] for name, values in spec.workloads[0].items() if name != "weight"}
         self.variables = first | self.options
-        self.variants = (
-            [program_variant(spec, document, languages)]
-            if spec.command
-            else read_variants(spec, document, languages)
-        )
+        if spec.command:
+            self.variants = [program_variant(spec, document, languages)]
+        else:
+            self.variants = read_variants(spec, document, languages)
         self.variants += list(step_sources(self.variants, document))
         self.language = self.variants[0].language
         self.source = _joined(self.variants)
@@ -59,7 +61,8 @@ class Kernel:
 
         self.context_names = [*self.variables, *hardware.VARIABLES]
         known = [*self.parameters, *self.context_names]
-        self.scope = scope = Scope(document, known, spec.formulas)
+        scope = Scope(document, known, spec.formulas)
+        self.scope = scope
         self._conditions = read_conditions(spec, scope, axes)
         self._check_choices()
         self.axes = conditioned(axes, self._conditions)
@@ -76,9 +79,10 @@ class Kernel:
             for v in self.variants
         }
         """By each variant's place."""
-        self.variants = preprocessed(
-            self.variants, self.axes, self.fallback, self.variables, self.defines, spec
-        )
+        if document.is_on_disk:
+            self.variants = preprocessed(
+                self.variants, self.axes, self.fallback, self.variables, self.defines, spec
+            )
         self.source = _joined(self.variants)
         self.reuse = [scope.read(c, "reuse", i, known=[*known, *defines]) for i, c in enumerate(spec.reuse)]
         estimates = spec.estimate if isinstance(spec.estimate, list) else [spec.estimate]
@@ -158,7 +162,8 @@ class Kernel:
             if not self.language.on_gpu and (leaf.argument.texture or leaf.keys[0] == "symbols"):
                 raise self.document.error("only a GPU kernel has symbols and textures", *leaf.keys)
         for member in self.symbols:
-            if not self.source.may_define(name := member.symbol.rpartition("::")[2]):
+            name = member.symbol.rpartition("::")[2]
+            if not self.source.may_define(name):
                 message = (
                     f"{self.source.path.name} has no '{name}'{did_you_mean(name, self.source.identifiers)}"
                 )

@@ -26,8 +26,8 @@ KernelSource = str | os.PathLike[str] | Mapping[str, Any]
 
 def find_spec(source: KernelSource) -> tuple[Spec, Document]:
     if isinstance(source, Mapping):
-        document = Document("spec", Path.cwd())
-        return validate(_plain(source), document), document
+        document = Document("spec", Path.cwd(), data=_plain(source))
+        return validate(document.data, document), document
     built_in = shipped.built_in_kernels()
     path = built_in[source] if isinstance(source, str) and source in built_in else Path(source)
     if path.suffix in (".cu", ".cpp", ".cc"):

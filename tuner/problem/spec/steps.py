@@ -62,12 +62,14 @@ def step_sources(variants: Sequence[Variant], document: Document) -> Iterator[Va
                 continue
             if not step.kernel:
                 raise document.error("name the 'kernel' that this file has", *keys, "source")
-            path = document.file(step.source, *keys, "source")
-            source = owner.language.read_source(path, owner.source.include, owner.section.flags)
+            include = owner.source.include
+            source = document.source(
+                owner.language, step.source, include, owner.section.flags, *keys, "source"
+            )
             name = step.kernel.partition("<")[0].strip().rpartition("::")[2]
             if not source.may_define(name):
                 hint = did_you_mean(name, source.functions)
-                raise document.error(f"{path.name} has no '{name}'{hint}", *keys, "kernel")
+                raise document.error(f"{source.path.name} has no '{name}'{hint}", *keys, "kernel")
             section = owner.section.model_copy(update={"source": step.source, "name": step.kernel})
             yield Variant(section, [], None, keys, owner.language, source)
 

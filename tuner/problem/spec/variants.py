@@ -20,6 +20,8 @@ MAX_SAMPLES = 64
 
 @dataclass(frozen=True)
 class Variant:
+    """One source of a kernel, with the launches that use it."""
+
     section: KernelSection
     launch: list[LaunchSection]
     when: str | None
@@ -58,7 +60,8 @@ def preprocessed(
         name: [v for v in axis.column(name) if v is not None] for axis in axes for name in axis.parameters
     }
     # Where a parameter does not exist, the source may define it. The builds look into those.
-    parameters, always = list(choices), [name for axis in axes if not axis.when for name in axis.parameters]
+    parameters = list(choices)
+    always = [name for axis in axes if not axis.when for name in axis.parameters]
     for workload in [*spec.workloads, spec.workload_options]:
         for name in workload.keys() & variables.keys():
             choices[name] = [*choices.get(name, []), *workload[name]]
@@ -90,13 +93,11 @@ def _read(
         *others, last = (f"'{name}'" for name in languages)
         message = f"expected {', '.join(others)} or {last}, not {section.language!r:.60}"
         raise document.error(message, *keys, "language")
-    language, path = languages[section.language], document.file(section.source, *keys, "source")
-    include = [document.folder / name for name in section.include]
-    for index, folder in enumerate(include):
-        if not folder.is_dir():
-            raise document.error(f"no such folder: {folder}", *keys, "include", index)
-    source = language.read_source(path, include, section.flags)
-    if not source.may_define(name := section.name.partition("<")[0].strip().rpartition("::")[2]):
+    language = languages[section.language]
+    include = document.include_folders(section.include, *keys, "include")
+    source = document.source(language, section.source, include, section.flags, *keys, "source")
+    name = section.name.partition("<")[0].strip().rpartition("::")[2]
+    if not source.may_define(name):
         hint = did_you_mean(name, source.functions)
-        raise document.error(f"{path.name} has no '{name}'{hint}", *keys, "name")
+        raise document.error(f"{source.path.name} has no '{name}'{hint}", *keys, "name")
     return language, source
