@@ -39,6 +39,8 @@ class Backup:
             self.has_changed = any(not torch.equal(now.to(saved.device), saved) for now, saved in pieces)
 
     def restore(self) -> None:
+        if not self.memory.is_cuda:
+            _wait_for_kernels()
         self.memory.copy_(self._saved, non_blocking=self._saved.device == self.memory.device)
 
 
@@ -97,21 +99,29 @@ class RestoringHooks:
 
     def finish(self) -> None:
         for backup in self._backups or ():
-            if not backup.is_read:
-                _look(backup)
-                if backup.has_changed:
-                    backup.restore()
+            _look(backup)
+            if backup.has_changed:
+                backup.restore()
         self._backups = None
         self._latest = None
 
 
 def _look(backup: Backup) -> None:
-    if backup.memory.is_cuda and torch.cuda.is_current_stream_capturing():
+    if _is_capturing():
         backup.has_changed = True
-        return
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()  # A kernel may write pinned memory of the host.
-    backup.look()
+    elif not backup.has_changed:
+        _wait_for_kernels()
+        backup.look()
+
+
+def _is_capturing() -> bool:
+    return torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
+
+
+def _wait_for_kernels() -> None:
+    """They may be writing pinned memory of the host."""
+    if torch.cuda.is_initialized() and not _is_capturing():
+        torch.cuda.synchronize()
 
 
 def zero(named: Mapping[str, Any], names: Iterable[str]) -> None:

@@ -18,13 +18,18 @@ class WarmCompiler(Compiler):
         super().__init__(scratch, deadline)
 
 
-class DatabaseMaker:
-    """Creates a database. Loading Optuna for that takes a second, which the program need not wait for."""
+class Preparer:
+    """Makes files that take a second each, which the program need not wait for."""
 
     def __init__(self, *_: object) -> None:
         pass
 
-    def make(self, storage: str) -> None:
+    def make_database(self, storage: str) -> None:
         from tuner.study.database import Database
 
         Database(storage).prepare_to_write()
+
+    def make_tritons_driver(self) -> None:
+        from tuner.backends.triton.internals import prepare_driver
+
+        prepare_driver()

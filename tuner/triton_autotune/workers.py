@@ -43,13 +43,13 @@ def _start_measurer() -> Worker:
     return Worker(MEASURER, computes=False)
 
 
-def _make_database(storage: str) -> None:
+def _prepare(method: str, *arguments: str) -> None:
     # If it fails, the program's own attempt gives the message.
     with (
         suppress(Exception),
-        closing(Worker("tuner.triton_autotune.helpers:DatabaseMaker", computes=False)) as maker,
+        closing(Worker("tuner.triton_autotune.helpers:Preparer", computes=False)) as worker,
     ):
-        maker.call("make", storage, timeout_s=60)
+        worker.call(method, *arguments, timeout_s=60)
 
 
 def _is_missing(storage: str) -> bool:
@@ -70,7 +70,7 @@ class Processes:
         self._installation_key = in_background(internals.installation_key)
         self._database: Future[None] | None = None
         if _is_missing(settings.storage):
-            self._database = in_background(partial(_make_database, settings.storage))
+            self._database = in_background(partial(_prepare, "make_database", settings.storage))
         self._spare_measurers: list[Worker] = []
         # Further compilers start when a build gets a core.
         share = settings.jobs or min(max(available_cores() // _ranks_here(), 1), MAX_JOBS)
@@ -155,6 +155,8 @@ class WarmWorkers:
             with self.lent(Settings.read(), IDLE_S if for_a_call else FIRST_CALL_S) as processes:
                 if for_a_call:
                     processes.start_measurer()
+                else:
+                    in_background(partial(_prepare, "make_tritons_driver"))
 
     @contextmanager
     def lent(self, settings: Settings, idle_s: float = IDLE_S) -> Iterator[Processes]:

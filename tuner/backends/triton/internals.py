@@ -157,6 +157,13 @@ def interprets() -> bool:
     return triton.knobs.runtime.interpret
 
 
+def prepare_driver() -> None:
+    """Has Triton make its helpers for the CUDA driver, which takes a C compiler once for each cache."""
+    from triton.backends.nvidia.driver import CudaUtils
+
+    CudaUtils()
+
+
 def prepare_launcher(source: Any) -> None:
     """Has Triton make the launcher of a kernel without descriptors. Up to 3.6 that runs a C compiler, whose
     result is cached and depends on the signature alone."""
