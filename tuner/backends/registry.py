@@ -54,7 +54,8 @@ def load_kernel(source: KernelSource, conf: Path | None = None) -> Kernel:
 def problems_without_device(
     kernel: KernelSource | None, conf: Path | None, workloads: Sequence[WorkloadSource], arch: str
 ) -> list[SpecProblem]:
-    loaded, hardware = load_kernel(kernel or DEFAULT_KERNEL, conf), typical_hardware(arch)
+    loaded = load_kernel(kernel or DEFAULT_KERNEL, conf)
+    hardware = typical_hardware(arch)
     return [
         problem_of(loaded, weighted.workload, hardware) for weighted in resolve_workloads(loaded, workloads)
     ]

@@ -107,4 +107,5 @@ def _same_bits(one: str, other: str) -> bool:
 
 
 def _bits(name: str) -> int:
-    return int(digits[0]) if (digits := re.search(r"\d+", name)) else 8
+    digits = re.search(r"\d+", name)
+    return int(digits[0]) if digits else 8

@@ -18,7 +18,8 @@ from tuner.records.build_codec import build_from_json, build_to_json
 from tuner.system.digest import digest
 from tuner.system.errors import InputError
 
-LIMIT_VARIABLE, DEFAULT_LIMIT_MB = "TUNER_CACHE_MB", 2000
+LIMIT_VARIABLE = "TUNER_CACHE_MB"
+DEFAULT_LIMIT_MB = 2000
 _SLACK = 0.1
 """The share of the limit that pruning frees, and so how much is written before the folder is read again."""
 _ABANDONED_AFTER_S = 3600
@@ -40,7 +41,8 @@ class Cache:
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or Path(os.environ.get("TUNER_CACHE_DIR") or user_cache_path("tuner"))
         self.limit_bytes = _limit_bytes()
-        self._room_bytes, self._pruning = 0.0, threading.Lock()
+        self._room_bytes = 0.0
+        self._pruning = threading.Lock()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -103,7 +105,8 @@ class Cache:
     def _make_room(self, written_bytes: int) -> None:
         with self._pruning:
             self._room_bytes -= written_bytes
-            if is_due := self._room_bytes < 0:
+            is_due = self._room_bytes < 0
+            if is_due:
                 self._room_bytes = _SLACK * self.limit_bytes
         if is_due:
             self.prune((1 - _SLACK) * self.limit_bytes)
@@ -124,6 +127,7 @@ def _is_disposable(entry: CacheEntry) -> bool:
 def _limit_bytes() -> int:
     text = os.environ.get(LIMIT_VARIABLE) or str(DEFAULT_LIMIT_MB)
     with suppress(ValueError):
-        if 0 <= (nbytes := float(text) * 1e6) < math.inf:
+        nbytes = float(text) * 1e6
+        if 0 <= nbytes < math.inf:
             return round(nbytes)
     raise InputError(f"{LIMIT_VARIABLE} takes a number of megabytes, such as 500, not {text!r:.40}")

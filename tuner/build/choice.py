@@ -33,7 +33,8 @@ def choose_compiler(pool: BuildPool, kernel: Kernel, backend: str | None) -> Non
 
     The compilers' answers are cached. The answer does not depend on the device.
     """
-    language, first = backend_of(kernel), pool.toolchain
+    language = backend_of(kernel)
+    first = pool.toolchain
     if named_compiler(kernel, backend) != AUTO or not language.second_compiler:
         return
     probes = [(program, BACKENDS[program.language].probe_arch(program)) for program in _probes(kernel)]
@@ -65,8 +66,10 @@ def _probes(kernel: Kernel) -> Iterator[Program]:
     values = sample_values(kernel.fallback, kernel.variables, kernel.defines)
     macros = tuple((n, macro_text(values[n])) for n in [*kernel.macros, *kernel.defines] if n in values)
     for variant in kernel.variants:
-        source, flags = variant.source, fill_flags(variant.section.flags, values)
-        text, key = source.files[source.path], digest(source.digests)
+        source = variant.source
+        flags = fill_flags(variant.section.flags, values)
+        text = source.files[source.path]
+        key = digest(source.digests)
         named = (step.function(values) for step in kernel.steps if step.owner.source.path == source.path)
         instances = tuple(dict.fromkeys(name for name in named if name and "<" in name))
         yield Program(variant.language.name, source.path, text, source.include, flags, macros, instances, key)

@@ -32,7 +32,8 @@ def submit_each(submit: Callable[[Program], Future[Build]], program: Program) ->
 
 
 def joined(parts: Sequence[Build]) -> Build:
-    if failed := next((part for part in parts if part.error), None):
+    failed = next((part for part in parts if part.error), None)
+    if failed:
         return failed
     return Build(
         b"".join(part.image for part in parts),

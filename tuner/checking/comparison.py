@@ -53,14 +53,16 @@ def _wrong(found: np.ndarray, wanted: np.ndarray, allowed: np.ndarray) -> np.nda
 def _sums(found: np.ndarray, wanted: np.ndarray, allowed: np.ndarray, rtol: float) -> Errors:
     given = found, wanted, allowed
     with np.errstate(all="ignore"):
-        found, wanted = found.astype(np.float64), wanted.astype(np.float64)
+        found = found.astype(np.float64)
+        wanted = wanted.astype(np.float64)
         error = found - wanted
         is_clear = not is_exact(given[0].dtype) and (np.abs(error) < allowed).all()
         wrong = 0 if is_clear else np.count_nonzero(_wrong(*given))
         if not is_clear and not (finite := np.isfinite(error)).all():
             found, wanted, allowed, error = (array[finite] for array in (found, wanted, allowed, error))
         allowed = np.maximum(allowed, 1e-300)
-        share, weight = error / allowed, wanted * rtol / allowed
+        share = error / allowed
+        weight = wanted * rtol / allowed
         pairs = (error, error), (wanted, wanted), (share, share), (share, weight), (weight, weight)
         # einsum and not BLAS, whose threads would spin on while the next host kernel is timed.
         products = [np.einsum("i,i", one, other) for one, other in pairs]
@@ -117,7 +119,8 @@ def describe(
     if errors.finite == len(flat):
         is_little = errors.norm < 1e-3 and expected.judges_whole
         places = "\n".join(filter(None, [places, sizes, _ROUGH if is_little else ""]))
-    got, wanted = flat[first].item(), expected.values[first].item()
+    got = flat[first].item()
+    wanted = expected.values[first].item()
     cause = "holds NaN" if math.isnan(got) else f"differs from {other}"
     row, column = divmod(first, len(expected.columns))
     allowed = max(expected.atol + expected.rtol * abs(wanted), expected.rows[row] * expected.columns[column])
@@ -138,7 +141,8 @@ def _indices(hit: np.ndarray, size: int) -> str:
     if len(hit) == size:
         return f"all {size:,}"
     breaks = np.flatnonzero(np.diff(hit) > 1)
-    starts, ends = hit[np.append(0, breaks + 1)], hit[np.append(breaks, -1)]
+    starts = hit[np.append(0, breaks + 1)]
+    ends = hit[np.append(breaks, -1)]
     runs = [f"{a} to {b}" if a < b else str(a) for a, b in zip(starts[:_LISTED], ends[:_LISTED], strict=True)]
     edges = [edge for edge, touches in (("first", hit[0] == 0), ("last", hit[-1] == size - 1)) if touches]
     at_edge = f", the {' and the '.join(edges)}" if len(edges) == len(starts) else ""

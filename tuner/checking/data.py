@@ -122,7 +122,8 @@ class Data:
         return self._document.where(*array.keys, key)
 
     def _make(self, array: Array, earlier: Arrays, random: np.random.Generator) -> Any:
-        name, init = array.argument.name, array.argument.init or "random"
+        name = array.argument.name
+        init = array.argument.init or "random"
         if name in self._inputs:
             return self._inputs[name]
         if init in ("zeros", "ones"):
@@ -185,7 +186,9 @@ class Data:
         return outputs
 
     def reference(self, initial: Arrays) -> Arrays:
-        problem, names, where = self.problem, self.compared, self._place
+        problem = self.problem
+        names = self.compared
+        where = self._place
         inputs = [name for name, array in problem.arrays.items() if array.argument.role in ("input", "inout")]
         given = {name: initial[name].copy() for name in inputs} | problem.scalars(problem.first)
         with users_code(where):

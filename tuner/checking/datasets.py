@@ -36,12 +36,15 @@ class Datasets:
 
     def __init__(self, data: Data, oracle: RightOutputs, outputs: Arrays) -> None:
         nbytes = sum(array.nbytes for array in data.problem.arrays.values())
-        self._data, self.is_small = data, nbytes <= SMALL_BYTES
-        self._right = right = Expectations(data, oracle, outputs, nbytes <= CHEAP_BYTES)
+        self._data = data
+        self.is_small = nbytes <= SMALL_BYTES
+        right = Expectations(data, oracle, outputs, nbytes <= CHEAP_BYTES)
+        self._right = right
         self._own = {name: array for name, array in data.generated.items() if not is_exact(array.dtype)}
         self._free = [name for name, array in self._own.items() if not array.argument.range]
         self._main = max(self._own, key=lambda name: math.prod(self._own[name].shape), default=None)
-        self._terms, self._is_deaf = right.arithmetic.terms, False
+        self._terms = right.arithmetic.terms
+        self._is_deaf = False
         self.timed = Dataset(
             buffers_of(data, data.initial, right.of(data.initial, right.outputs, right.scales))
         )
@@ -63,7 +66,8 @@ class Datasets:
                 )
                 for name, array in self._own.items()
             }  # fmt: skip
-            if not (tried := self._tried("varied", chosen)):
+            tried = self._tried("varied", chosen)
+            if not tried:
                 if chosen:
                     continue
                 return
@@ -78,7 +82,8 @@ class Datasets:
 
     def _special(self) -> Iterator[Dataset]:
         """Each is for one kind of fault, and is left out where it does not apply."""
-        main, right = self._main, self._right
+        main = self._main
+        right = self._right
         if not main or not right.floats or self._is_deaf:
             return
         if main in self._free:
@@ -95,7 +100,8 @@ class Datasets:
         """Where such data is ill-conditioned, as for attention, what is finite must only come out finite."""
         right = self._right
         values = patterns.large(random_for(main), right.shapes[main], self._own[main].dtype)
-        if not (tried := self._tried("large", {main: values})):
+        tried = self._tried("large", {main: values})
+        if not tried:
             return
         scales = right.scales_of(*tried, may_cancel=True)
         expected = {
@@ -113,7 +119,8 @@ class Datasets:
             return
         values = patterns.negative(random_for(main), right.shapes[main], self._own[main].dtype)
         for factor in 1, 2.0 ** -(self._terms // MANY).bit_length():  # A long sum of them may overflow FP16.
-            if tried := self._tried("negative", {main: values * factor}):
+            tried = self._tried("negative", {main: values * factor})
+            if tried:
                 expected = right.of(*tried, right.scales_of(*tried))
                 yield self._dataset(tried[0], expected, f"data with only negative values in {main}")
                 return
@@ -126,7 +133,8 @@ class Datasets:
         ones = {name: np.ones(array.shape, array.dtype) for name, array in self._own.items() if name != main}
         pattern = partial(patterns.sparse, right.shapes[main], self._terms)
         about = f"data with zeros in {main}, but for the ends and the borders of tiles"
-        if not (tried := self._tried("sparse", ones | {main: pattern(most - 2)})):
+        tried = self._tried("sparse", ones | {main: pattern(most - 2)})
+        if not tried:
             return
         initial, outputs = tried
         share = math.prod(right.shapes[main]) / max(map(len, outputs.values()))
@@ -157,10 +165,13 @@ class Datasets:
 
     def _tried(self, label: str, chosen: Arrays) -> tuple[Arrays, Arrays] | None:
         """Other inputs and their outputs; None where it is the data that must give way."""
-        initial, timed, right = self._data.other(label, chosen), self._data.initial, self._right
+        initial = self._data.other(label, chosen)
+        timed = self._data.initial
+        right = self._right
         if all(_equal(values, timed[name]) for name, values in initial.items()):
             return None
-        if (outputs := right.ask(initial)) is None or right.overflows(outputs):
+        outputs = right.ask(initial)
+        if outputs is None or right.overflows(outputs):
             return None
         # A reference may return results that were saved for the timed data.
         if label == "varied" and outputs:

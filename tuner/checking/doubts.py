@@ -29,18 +29,19 @@ def blind_spots(timed: Dataset) -> Iterator[str]:
 
 
 def beyond_the_card(problem: SpecProblem, hardware: Hardware, time_ms: float, cold_l2: bool) -> Iterator[str]:
-    if not (peaks := DATASHEETS.get(hardware.name)):
+    peaks = DATASHEETS.get(hardware.name)
+    if not peaks:
         return
     arrays = problem.arrays.values()
     moved = problem.bytes or sum(array.nbytes for array in arrays if array.argument.role == "output")
     # What fits in L2 need not reach the memory. From an empty L2, that still holds for what is written.
-    if (
-        gb_per_s := (moved - hardware.l2_bytes * (1 if cold_l2 else 2)) / time_ms / 1e6
-    ) > _MARGIN * peaks.gb_per_s:
+    gb_per_s = (moved - hardware.l2_bytes * (1 if cold_l2 else 2)) / time_ms / 1e6
+    if (gb_per_s) > _MARGIN * peaks.gb_per_s:
         yield f"the time implies {gb_per_s:,.0f} GB/s, over the bandwidth of {peaks.gb_per_s:,.0f}, {_WHY}"
     has_bytes = any(array.dtype.itemsize == 1 for array in arrays)
     most = peaks.fp16_tensor_tflops * (2 if has_bytes else 1)
-    if (tflops := (problem.flops or 0) / time_ms / 1e9) > _MARGIN * most:
+    tflops = (problem.flops or 0) / time_ms / 1e9
+    if tflops > _MARGIN * most:
         yield f"the time implies {tflops:,.0f} TFLOP/s of arithmetic, and the card has {most:,.0f}, {_WHY}"
 
 

@@ -20,7 +20,8 @@ from tuner.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
-MANY, LONG_FOR_16_BITS = 4096, 256
+MANY = 4096
+LONG_FOR_16_BITS = 256
 
 RightOutputs = Callable[[Arrays], Arrays]
 """Gives the right outputs: the reference, or the configuration that stands in for it."""
@@ -34,7 +35,10 @@ class Expectations:
     """
 
     def __init__(self, data: Data, oracle: RightOutputs, returned: Arrays, is_cheap: bool) -> None:
-        self._data, self._oracle, self._is_cheap, arrays = data, oracle, is_cheap, data.problem.arrays
+        self._data = data
+        self._oracle = oracle
+        self._is_cheap = is_cheap
+        arrays = data.problem.arrays
         self.types = {name: arrays[name].dtype for name in data.compared}
         self.floats = [name for name, dtype in self.types.items() if not is_exact(dtype)]
         self.inputs = [
@@ -81,7 +85,8 @@ class Expectations:
             len(outputs[name]) >= MANY and self.arithmetic.rounding(self.types[name]) < 2**-12
             for name in self.floats
         )
-        nudged, found = initial, None
+        nudged = initial
+        found = None
         if self.inputs and self.floats and (self._is_cheap or may_cancel or not is_plain):
             nudged = initial | {name: self._nudged(name, initial[name]) for name in self.inputs}
             found = self.ask(nudged)
@@ -96,8 +101,10 @@ class Expectations:
 
     def of(self, initial: Arrays, outputs: Arrays, scales: Scales) -> dict[str, Expected]:
         def expected(name: str, values: np.ndarray) -> Expected:
-            if (given := self._given[name]) is None:
-                dtype, is_update = self.types[name], name in self._updated
+            given = self._given[name]
+            if given is None:
+                dtype = self.types[name]
+                is_update = name in self._updated
                 return tolerance.by_rounding(
                     values, dtype, self.arithmetic, scales[name], self.scales[name], is_update
                 )
@@ -155,12 +162,14 @@ class Expectations:
         finer = self.ask(self._in_32_bits(self._data.initial)) if short else None
         if finer and any(probing.is_rough(self.outputs[n], finer[n], returned[n].dtype) for n in short):
             log.info("the reference loses digits in 16 bits, so it is given its inputs in FP32")
-            self.outputs, self._widens_inputs = finer, True
+            self.outputs = finer
+            self._widens_inputs = True
 
     def _arithmetic(self, terms: int) -> Arithmetic:
         inputs = {name: self._data.initial[name] for name in self.inputs}
         floats = {name: self.outputs[name] for name in self.floats}
-        ask, sizes = partial(self._ask_with, self._data.initial), [len(v) for v in self.outputs.values()]
+        ask = partial(self._ask_with, self._data.initial)
+        sizes = [len(v) for v in self.outputs.values()]
         flat = {
             name: values
             for name, values in inputs.items()
@@ -193,7 +202,9 @@ class Expectations:
 
     def _as_given(self, name: str) -> Expected | None:
         """None for a float that the spec has no tolerance for."""
-        problem, dtype, values = self._data.problem, self.types[name], self.outputs[name]
+        problem = self._data.problem
+        dtype = self.types[name]
+        values = self.outputs[name]
         general = problem.kernel.spec.tolerance
         own = problem.arrays[name].argument.tolerance or general
         rtol = general.rtol if own.rtol is None else own.rtol

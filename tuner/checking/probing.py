@@ -11,7 +11,8 @@ from tuner.checking.oracle import Arrays
 from tuner.checking.tolerance import sample_of
 from tuner.records.dtypes import epsilon
 
-_TIED, _MOST_TIED = 2.0**-12, 0.05
+_TIED = 2.0**-12
+_MOST_TIED = 0.05
 
 Ask = Callable[[Arrays], Arrays | None]
 """Gives the outputs with these inputs in place of the timed ones; None if the reference fails."""
@@ -60,7 +61,8 @@ def ties(inputs: Arrays, outputs: Arrays, ask: Ask) -> Arrays:
             for name, values in inputs.items()
         }
         for sign in 1, -1:
-            if not (found := ask({name: values + sign * changes[name] for name, values in inputs.items()})):
+            found = ask({name: values + sign * changes[name] for name, values in inputs.items()})
+            if not found:
                 return {}
             for name, values in outputs.items():
                 np.maximum(moves[name], np.abs(found[name].astype(np.float32) - values), out=moves[name])

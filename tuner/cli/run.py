@@ -63,7 +63,8 @@ def command(
         problem = problem_of(loaded, workload, machine.hardware)
         live = device_of(machine, problem, options)
         configuration = loaded.completed(problem.first | chosen, problem.context)
-        if unused := chosen.keys() - configuration.keys():
+        unused = chosen.keys() - configuration.keys()
+        if unused:
             raise InputError(f"--set {min(unused)}: it does not exist with {show_all(configuration)}")
         m = live.run_once(configuration, thorough=thorough)
     if json:

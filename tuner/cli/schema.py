@@ -8,6 +8,7 @@ def command() -> None:
 
     schema = Spec.model_json_schema()
     for section in schema["$defs"].values():
-        if language := section["properties"].get("language"):
+        language = section["properties"].get("language")
+        if language:
             section["properties"]["language"] = dict(sorted({**language, "enum": list(LANGUAGES)}.items()))
     print_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **schema})

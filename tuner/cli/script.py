@@ -28,6 +28,8 @@ def command(
     if not (module or Path(program).exists()):
         raise InputError(f"{program}: no such file; for a module, write `tuner script -m {program}`")
     publish(storage, stored_only or None, jobs)
-    words = [*["-m"] * module, program, *(arguments or [])]
+    words = [program, *(arguments or [])]
+    if module:
+        words.insert(0, "-m")
     # A new interpreter, so that the program finds the signals and modules that Python itself would give it.
     os.execv(sys.executable, [sys.executable, "-P", "-m", "tuner.triton_autotune.script", *words])

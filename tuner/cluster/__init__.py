@@ -20,7 +20,8 @@ _INSTALL = f"`pip install 'ray=={TESTED_RAY}.*'` (the ray extra)"
 def ray_pools(stack: ExitStack, kernel: "Kernel", options: "MeasureOptions") -> "list[DevicePool]":
     if not find_spec("ray"):
         raise MachineError(f"--executor ray needs {_INSTALL}")
-    if not (found := version("ray")).startswith(f"{TESTED_RAY}."):
+    found = version("ray")
+    if not found.startswith(f"{TESTED_RAY}."):
         raise MachineError(f"--executor ray works with Ray {TESTED_RAY}, and this is {found}; {_INSTALL}")
     from tuner.cluster.pools import open_pools
 

@@ -28,6 +28,8 @@ LINGER_S = 3
 
 @dataclass(frozen=True)
 class Survey:
+    """What a node says of itself."""
+
     version: str
     toolchain: str
     """Its description, or why there is none."""
@@ -46,10 +48,12 @@ def build(
     bundle: Bundle, program: Program, language: str, backend: str, description: str, arch: str
 ) -> Build | TunerError:
     """`language` is the kernel's, whose toolchain also builds its alternatives and the tuner's checks."""
-    toolchain, worker = _toolchain(language, backend), _compiler()
+    toolchain = _toolchain(language, backend)
+    worker = _compiler()
     if toolchain.description != description:
         return MachineError(f"its toolchain changed to '{toolchain.description}' during the run")
-    if not (root := worker.scratch / bundle.key).exists():
+    root = worker.scratch / bundle.key
+    if not root.exists():
         bundle.unpack(root)
     under(root, program.path.parent).mkdir(parents=True, exist_ok=True)  # For the tuner's own check.cu.
     try:
@@ -77,7 +81,8 @@ class MeasuringActor:
     """The actor that holds a GPU or a core. It returns its errors, which Ray would wrap if it raised them."""
 
     def __init__(self, factory: str, beside_baseline: Bundle) -> None:
-        self._factory, self._bundle = factory, beside_baseline
+        self._factory = factory
+        self._bundle = beside_baseline
         self._worker: Worker | None = None
         self._stack = ExitStack()
 
@@ -105,7 +110,8 @@ class MeasuringActor:
             return error
 
     def retire(self) -> None:
-        worker, self._worker = self._worker, None
+        worker = self._worker
+        self._worker = None
         if worker:
             worker.close()
 

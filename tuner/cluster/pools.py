@@ -36,12 +36,14 @@ MAX_JOBS = 1024
 
 def open_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> list[DevicePool]:
     backend = backend_of(kernel)
-    toolchain, cache = first_toolchain(kernel, options.backend), Cache(options.cache_dir)
+    toolchain = first_toolchain(kernel, options.backend)
+    cache = Cache(options.cache_dir)
     with BuildPool(toolchain, "", cache, 1, kernel.source.require_unchanged) as here:
         choose_compiler(here, kernel, options.backend)
     toolchain = here.toolchain
     stack.enter_context(connected(options.ray_address))
-    on_gpu, nodes = backend.on_gpu, [node for node in living_nodes() if node.cores or node.gpus]
+    on_gpu = backend.on_gpu
+    nodes = [node for node in living_nodes() if node.cores or node.gpus]
     if on_gpu and not any(node.gpus for node in nodes):
         raise MachineError("the Ray cluster has no GPU; check `ray status` and CUDA_VISIBLE_DEVICES")
     surveys = _accepted(nodes, backend.name, toolchain)
@@ -75,7 +77,8 @@ def _accepted(nodes: Sequence[Node], language: str, toolchain: Toolchain) -> dic
         for node in nodes
     ]
     answered, _ = ray.wait(asked, num_returns=len(asked), timeout=SURVEY_S)
-    accepted, refusals = {}, []
+    accepted = {}
+    refusals = []
     for node, answer in zip(nodes, asked, strict=True):
         try:
             found = ray.get(answer) if answer in answered else None
@@ -111,7 +114,8 @@ def _processors(stack: ExitStack, nodes: Sequence[Node], kernel: Kernel, on_gpu:
         actor = actors.options(**needs, label_selector=among([node])).remote(measurer.WORKER, bundle)
         stack.callback(ray.kill, actor)
         opening[actor.open.remote(on_gpu)] = node, actor
-    kind, processors = "GPU" if on_gpu else "core", []
+    kind = "GPU" if on_gpu else "core"
+    processors = []
     if opening and not ray.wait(list(opening), timeout=GRACE_S)[0]:
         log.warning("waiting for a free %s in the Ray cluster", kind)
         ray.wait(list(opening))

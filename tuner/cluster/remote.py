@@ -24,6 +24,8 @@ _LOOK_EVERY_S = 1
 
 @dataclass(frozen=True)
 class Node:
+    """A machine of the cluster."""
+
     id: str
     name: str
     cores: int
@@ -68,12 +70,14 @@ class RayBuildPool(BuildPool):
         # The nodes get the headers as they were read, so an edit during the run does no harm.
         super().__init__(toolchain, next(iter(builders)), cache, jobs, lambda: None)
         sources = [variant.source for variant in kernel.variants]
-        self._builders, self._bundle = builders, ray.put(Bundle.of_sources(sources))
+        self._builders = builders
+        self._bundle = ray.put(Bundle.of_sources(sources))
         self._tasks = {
             target: ray.remote(num_cpus=1, max_retries=BUILD_RETRIES, label_selector=among(nodes))(node.build)
             for target, nodes in builders.items()
         }
-        self._language, self._ending = kernel.language.name, threading.Event()
+        self._language = kernel.language.name
+        self._ending = threading.Event()
 
     def _compile(self, program: Program, arch: str) -> Build:
         target = arch if arch in self._builders else arch.rstrip("af")
@@ -101,7 +105,8 @@ class RayBuildPool(BuildPool):
         while not self._ending.is_set():
             with suppress(GetTimeoutError):
                 return ray.get(task, timeout=_LOOK_EVERY_S)
-            if (looks := looks + 1) % 10 == 0 and not set(nodes) & set(living_nodes()):
+            looks = looks + 1
+            if looks % 10 == 0 and not set(nodes) & set(living_nodes()):
                 raise MachineError("every node that could build is lost; the same command resumes")
         ray.cancel(task, force=True)
         raise MachineError("the run has ended")
@@ -115,7 +120,8 @@ class RemoteWorker:
     """A `Process` on a node. Its actor starts another worker at the first call after `close`."""
 
     def __init__(self, actor: Any, name: str) -> None:
-        self._actor, self._name = actor, name
+        self._actor = actor
+        self._name = name
 
     def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
         try:

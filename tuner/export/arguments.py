@@ -48,8 +48,10 @@ class Slots:
     """`problems` and `steps` are those of the export's entries, which agree in all else that is used here."""
 
     def __init__(self, problems: list[SpecProblem], steps: Iterable[StepTemplate]) -> None:
-        self._problems, problem = problems, problems[0]
-        self._kernel = kernel = problem.kernel
+        self._problems = problems
+        problem = problems[0]
+        kernel = problem.kernel
+        self._kernel = kernel
         used = {name for step in steps for name in step.uses}
         self.leaves = [leaf for leaf in kernel.leaves if leaf.name in used or not leaf.argument.optional]
         self.workspaces = [leaf.name for leaf in self.leaves if leaf.argument.role == "workspace"]
@@ -105,7 +107,9 @@ class Slots:
     def _of_leaf(self, leaf: Member) -> list[ExportedArgument]:
         if leaf.is_null:
             return []
-        kernel, dtype, where = self._kernel, leaf.argument.dtype, self._kernel.document.where(*leaf.keys)
+        kernel = self._kernel
+        dtype = leaf.argument.dtype
+        where = self._kernel.document.where(*leaf.keys)
         lanes = []
         if dtype in kernel.variables:
             tuned = {str(problem.variables[dtype]).casefold() for problem in self._problems}
@@ -113,8 +117,10 @@ class Slots:
                 raise InputError(f"{where}: an exported launcher needs this type spelt out, not {dtype}")
         else:
             element = ELEMENT_TYPES[dtype.casefold()]
-            dtype, lanes = element.dtype.name, [Expression(element.lanes, where, ())] * (element.lanes > 1)
-        if not (values := kernel.scalars.get(leaf.name)):
+            dtype = element.dtype.name
+            lanes = [Expression(element.lanes, where, ())] if element.lanes > 1 else []
+        values = kernel.scalars.get(leaf.name)
+        if not values:
             return [ExportedArgument(leaf.name, dtype, [*kernel.shapes[leaf.name], *lanes], None)]
         if not dtype.startswith(_SCALAR_TYPES):
             raise InputError(f"{where}: an exported launcher cannot pass a scalar of type {dtype}")

@@ -49,9 +49,12 @@ class _Record:
 
 
 class _Writer:
+    """Writes the C++ headers of one export."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
-        kernel, choices = rules.kernel, rules.choices
+        kernel = rules.kernel
+        choices = rules.choices
         self._workload = _Record(kernel.variables, [choice.workload for choice in choices], "std::int64_t")
         # The defaults give a type to the parameters that no choice has.
         self._policy = _Record(
@@ -101,7 +104,8 @@ class _Writer:
         )
 
     def policy(self) -> str:
-        rules, fields = self._rules, self._workload.fields
+        rules = self._rules
+        fields = self._workload.fields
         entries = [
             braces(c.arch, self._workload.value(c.workload), self._policy.value(c.constants, index),
                     braces(*(c.device[name] for name in hardware.VARIABLES)), c.terms,
@@ -148,14 +152,16 @@ class _Writer:
             yield f"p.{self._names[f'{array.name}.bytes']} = within({self._bytes(array)}, 1, largest, p.ok);"
         slots = self._rules.slots
         for name, (_, lanes, *_) in slots.textures.items():
-            own, array = f"p.{self._names[slots.of(name)]}", self._arrays[name]
+            own = f"p.{self._names[slots.of(name)]}"
+            array = self._arrays[name]
             yield f"{own}.item_bytes = {self._of_type(array, _item_bytes)};"
             for axis, size in enumerate(array.shape[: -1 if lanes > 1 else None][::-1]):
                 yield f"{own}.sizes[{axis}] = std::uint64_t(within({self._number(size)}, 1, largest, p.ok));"
         in_symbols = slots.within([member.name for member in self._rules.kernel.symbols])
         for argument in self._computed:
             if argument.value and argument.name in in_symbols:
-                exists, code = self._exists(argument.value), " ".join(self._scalar(argument))
+                exists = self._exists(argument.value)
+                code = " ".join(self._scalar(argument))
                 yield f"if ({exists}) {{ {code} }}" if exists else code
         for index, step in self._rules.steps.items():
             own = f"p.steps[{index}]"
@@ -194,7 +200,8 @@ class _Writer:
         yield f"p.{self._names[argument.name]} = {scalar_type(argument.dtype)}({value});"
 
     def _map(self, map: MapTemplate) -> Iterator[str]:
-        own, array = f"p.{self._names[map.name]}", self._arrays[map.array]
+        own = f"p.{self._names[map.name]}"
+        array = self._arrays[map.array]
         yield f"{own}.rank = {len(map.box)};"
         yield f"{own}.element_type = {self._of_type(array, element_type)};"
         yield f"{own}.item_bytes = {self._of_type(array, _item_bytes)};"

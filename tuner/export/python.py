@@ -24,6 +24,7 @@ from math import gcd, log2, sqrt
 
 from ._choice import Entry, Refused, Table, Terms, ceil_div, round_up
 '''
+_LAUNCHER_IMPORT = "from ._launcher import Array, Launcher, Map, Step\n"
 _PROJECT = """\
 [project]
 name = "{package}"
@@ -60,9 +61,7 @@ def _table_module(rules: Rules) -> str:
         "terms": _lines(list(map(_terms, rules.terms))),
         "shared_limits": repr(SHARED_LIMITS),
     }
-    text = (
-        _HEAD.format(name=rules.name) + "from ._launcher import Array, Launcher, Map, Step\n" * rules.on_gpu
-    )
+    text = _HEAD.format(name=rules.name) + (_LAUNCHER_IMPORT if rules.on_gpu else "")
     text += f"\n_table = {_call('Table', table)}\nselect = _table.select\n"
     if not rules.on_gpu:
         return text
@@ -121,8 +120,10 @@ def _step(step: StepTemplate, rules: Rules) -> str:
         f"{name!r}: Map({map.array!r}, {_formulas(map.box)}, {_formula(map.swizzle_bytes)}, {L2_PROMOTION})"
         for name, map in step.maps.items()
     )
-    shared_bytes, overlap = _formula(step.shared_bytes), _formula(step.overlap)
-    slots, cooperative = list(map(rules.slots.of, step.arguments)), _formula(step.cooperative)
+    shared_bytes = _formula(step.shared_bytes)
+    overlap = _formula(step.overlap)
+    slots = list(map(rules.slots.of, step.arguments))
+    cooperative = _formula(step.cooperative)
     how = f"{sizes}, {shared_bytes}, {overlap}, {{{maps}}}, {cooperative}"
     return f"Step({step.zero!r}, {slots!r}, {how}, {rules.slots.workspaces_of(step)!r})"
 

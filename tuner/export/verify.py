@@ -28,6 +28,8 @@ from tuner.system.errors import InputError
 
 @dataclass(frozen=True)
 class Check:
+    """One line of what `tuner verify` has found."""
+
     subject: str
     passed: bool | None
     """None where it could not be made."""
@@ -134,7 +136,8 @@ def _runs(
 
 def _run(device: LiveDevice, entry: ManifestEntry, max_regression: float) -> Check:
     """Times differ between cards and days, so the ratio to the baseline or the default is compared."""
-    subject, label = device.subject, _label(entry)
+    subject = device.subject
+    label = _label(entry)
     by_baseline = bool(entry.vs_baseline and subject.baseline)
     default = subject.default if entry.vs_default and not by_baseline else None
     try:
@@ -146,10 +149,14 @@ def _run(device: LiveDevice, entry: ManifestEntry, max_regression: float) -> Che
     except NoReference as error:
         return Check(label, False, str(error))
     before = entry.vs_baseline if by_baseline else entry.vs_default
-    if not (before and (other_ms := now.baseline_ms or now.default_ms)):
+    other_ms = now.baseline_ms or now.default_ms
+    if not (before and other_ms):
         return Check(label, True, "right; its speed is not compared, for want of a baseline or a default")
-    ratio, name = other_ms / now.time_ms, subject.baseline if by_baseline else "the default"
+    ratio = other_ms / now.time_ms
+    name = subject.baseline if by_baseline else "the default"
     regression = before / ratio - 1
     detail = f"right; {ratio:.3f}× the speed of {name}, and was {before:.3f}×"
     too_slow = regression > max_regression
-    return Check(label, not too_slow, detail + f": {regression:.1%} slower" * too_slow)
+    if too_slow:
+        detail += f": {regression:.1%} slower"
+    return Check(label, not too_slow, detail)

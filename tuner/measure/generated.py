@@ -92,7 +92,8 @@ class GeneratedArguments(Arguments):
     def put_aside(self) -> None:
         self._is_kept = self._is_kept or self._memory.keep(self._nbytes)
         if not self._is_kept:
-            self._making = self._made = None
+            self._making = None
+            self._made = None
             self._data.release()
 
     def load(self, runner: Runner, configuration: Configuration | None = None) -> None:

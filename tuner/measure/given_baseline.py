@@ -27,6 +27,8 @@ from tuner.system.errors import InputError
 
 @dataclass(frozen=True)
 class GivenBaseline(NamedFunction):
+    """A baseline that was passed as a callable, in a form that a worker can load."""
+
     pickled: bytes = field(repr=False)
     library: str
     on_gpu: bool
@@ -50,12 +52,15 @@ class GivenBaseline(NamedFunction):
 
     def _bound(self, buffers: Sequence[Buffer], arguments: Mapping[str, Any]) -> Callable[[], Any]:
         class Unpickler(pickle.Unpickler):
+            """Reads what `Pickler` wrote."""
+
             def persistent_load(self, name: str) -> Any:
                 return arguments[name]
 
         function = Unpickler(io.BytesIO(self.pickled)).load()
         inputs = [arguments[buffer.name] for buffer in buffers if buffer.role in ("input", "inout")]
-        if (names := _names_for(function, arguments)) is None:
+        names = _names_for(function, arguments)
+        if names is None:
             return lambda: function(*inputs)
         named = {name: arguments[name] for name in names}
         return lambda: function(**named)
@@ -63,7 +68,8 @@ class GivenBaseline(NamedFunction):
     def _on_cpu(self, buffers: Sequence[Buffer], arguments: Mapping[str, Any]) -> Launcher:
         def attempt(library: Library) -> Launcher:
             call = self._bound(buffers, {name: library.convert(value) for name, value in arguments.items()})
-            if callable(launch := call()):
+            launch = call()
+            if callable(launch):
                 return launch
 
             def run() -> None:
@@ -80,7 +86,8 @@ class GivenBaseline(NamedFunction):
         views = _GpuViews(self.library, arguments["stream"])
         arrays = {buffer.name: views.of(buffer, arguments[buffer.name]) for buffer in buffers}
         scalars = {name: getattr(value, "tolist", lambda v=value: v)() for name, value in arguments.items()}
-        call, latest = self._bound(buffers, scalars | arrays), list[Any]()
+        call = self._bound(buffers, scalars | arrays)
+        latest = list[Any]()
 
         def run() -> None:
             latest.clear()  # So that its memory is used again, and a graph needs no more.
@@ -102,7 +109,8 @@ class _GpuViews:
     def __init__(self, library: str, stream: int) -> None:
         from cuda.bindings import driver
 
-        self._library, self._is_torch = sys.modules[library], library == "torch"
+        self._library = sys.modules[library]
+        self._is_torch = library == "torch"
         self._gpu = int(driver.cuCtxGetDevice()[1])
         if self._is_torch:
             self._library.cuda.set_device(self._gpu)
@@ -133,16 +141,21 @@ def given_baseline(function: Callable[..., Any], kernel: Kernel, inputs: Mapping
     names = {id(array): name for name, array in inputs.items()}
 
     class Pickler(cloudpickle.Pickler):
+        """Writes a baseline with what it has captured."""
+
         def persistent_id(self, value: Any) -> str | None:
             return names.get(id(value))
 
     with users_code("baseline: it cannot be sent to the measuring process"):
-        Pickler(pickled := io.BytesIO()).dump(function)
+        pickled = io.BytesIO()
+        Pickler(pickled).dump(function)
     name = getattr(function, "__name__", type(function).__name__)
-    on_gpu, library = kernel.language.on_gpu, Library.of(inputs.values()).name
+    on_gpu = kernel.language.on_gpu
+    library = Library.of(inputs.values()).name
     if on_gpu and library == "numpy":
         usual = sorted(("torch", "cupy"), key=lambda name: name not in sys.modules)
-        if not (library := next(filter(find_spec, usual), "")):
+        library = next(filter(find_spec, usual), "")
+        if not library:
             raise InputError(
                 "baseline: on a GPU it is given PyTorch's or CuPy's arrays, and neither is installed; "
                 "a spec's `baseline` is given addresses"

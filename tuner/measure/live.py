@@ -36,6 +36,8 @@ _T = TypeVar("_T")
 
 @dataclass
 class _LiveRounds:
+    """Final rounds on a real device."""
+
     enter: Callable[[Contestant], Callable[[], Any]]
     patience_s: float
     flags: tuple[str, ...] = ()
@@ -103,7 +105,8 @@ class LiveDevice:
             return measurement
         try:
             candidate = self.problem.candidate(configuration, build)
-            if twin := twins.get(candidate.key):
+            twin = twins.get(candidate.key)
+            if twin:
                 return replace(twin, params=configuration, compile_ms=build.compile_ms, guest=False)
             resources = launch_resources(build.functions, candidate.steps, self._devices.hardware)
             measurement = replace(

@@ -108,6 +108,7 @@ def chosen_gpus(on_gpu: bool, device: DeviceChoice | None) -> list[int]:
 
 
 def gpu_index(on_gpu: bool, device: DeviceChoice | None) -> int | None:
-    if len(gpus := chosen_gpus(on_gpu, device)) > 1:
+    gpus = chosen_gpus(on_gpu, device)
+    if len(gpus) > 1:
         raise InputError(f"--device {device}: only `optimize` uses several GPUs; choose one")
     return gpus[0] if gpus else None

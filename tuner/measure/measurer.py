@@ -152,7 +152,8 @@ class Measurer:
     def _ask(self, method: str, *arguments: Any, timeout_s: float) -> Any:
         with self._lock:
             self._require_open()
-            worker = self._worker = self._worker or self._processor.restart()
+            worker = self._worker or self._processor.restart()
+            self._worker = worker
         try:
             return worker.call(method, *arguments, timeout_s=timeout_s)
         except WorkerDied:

@@ -19,7 +19,7 @@ LEAST_PROGRAM_S = 30.0
 PROGRAM_MULTIPLE = 10
 
 MAX_RETRIES = 8
-"""Retrying costs a new worker each time. After this many retries of a status failed again, it stops."""
+"""Retrying costs a new worker each time. After this many retries that failed in one way, it stops."""
 
 _SIGNS_OF_A_LEAK = ("OUT_OF_MEMORY", "is not written")
 """A kernel that is refused memory or a file gives up, where the one that took them all may still work."""
@@ -104,6 +104,7 @@ class ProgramSupervisor:
         """It runs in a process of its own, so its failures are its own."""
         started = time.monotonic()
         result = attempt()
-        if runs := getattr(result, "samples", 0):
+        runs = getattr(result, "samples", 0)
+        if runs:
             self._longest_s = max(self._longest_s, (time.monotonic() - started) / runs)
         return result

@@ -21,6 +21,8 @@ class Operand:
 
 @dataclass(frozen=True)
 class Call:
+    """One launch's arguments, for a compiler that builds for them."""
+
     function: str
     operands: tuple[Operand, ...]
     constants: tuple[tuple[str, Value], ...]

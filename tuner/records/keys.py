@@ -29,7 +29,10 @@ _ESCAPES = {0x09: r"\t", 0x0A: r"\n", 0x0D: r"\r", 0x5C: "\\\\"}
 def binary_key(build: Build, steps: Sequence[Step], shapes: Mapping[str, Sequence[int]] | None = None) -> str:
     """A measurement's `binary`: the code, and how it is launched."""
     symbols = [function.symbol for function in build.functions]
-    return digest(build.image, symbols, _tuple(map(_step, steps)), *[shapes] * bool(shapes))
+    parts: list[object] = [build.image, symbols, _tuple(map(_step, steps))]
+    if shapes:
+        parts.append(shapes)
+    return digest(*parts)
 
 
 def contest_key(finalists: Sequence[Measurement], default: Configuration | None, baseline: str | None) -> str:
@@ -60,13 +63,15 @@ def _argument(argument: Passed) -> str:
     if isinstance(argument, Scalar):
         return f"Scalar(name='{argument.name}', dtype='{argument.dtype}', data={_bytes(argument.data)})"
     if isinstance(argument, TensorMap):
-        box, swizzle = _tuple(argument.box), argument.swizzle_bytes
+        box = _tuple(argument.box)
+        swizzle = argument.swizzle_bytes
         return f"TensorMap(array='{argument.array}', box={box}, swizzle_bytes={swizzle})"
     if isinstance(argument, Struct):
         return f"Struct{_tuple(f'{offset}: {_argument(field)}' for offset, field in argument.fields)}"
     if isinstance(argument, Texture):
         modes = argument.memory, argument.filter, argument.address, argument.normalized, argument.as_integers
-        return f"Texture{_tuple((argument.array, argument.lanes, *modes, *['layered'] * argument.layered))}"
+        layered = ["layered"] if argument.layered else []
+        return f"Texture{_tuple((argument.array, argument.lanes, *modes, *layered))}"
     if isinstance(argument, Offset):
         return f"Offset({argument.array}, {argument.nbytes})"
     if isinstance(argument, Allocation):
@@ -79,7 +84,8 @@ def _argument(argument: Passed) -> str:
 
 def _tuple(items: Iterable[int | str]) -> str:
     texts = [str(item) for item in items]
-    return f"({', '.join(texts)}{',' * (len(texts) == 1)})"
+    comma = "," if len(texts) == 1 else ""
+    return f"({', '.join(texts)}{comma})"
 
 
 def _bytes(data: bytes) -> str:

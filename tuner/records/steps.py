@@ -14,6 +14,8 @@ TEXTURE_FORMATS = {
 
 @dataclass(frozen=True)
 class Scalar:
+    """A number that is passed by value."""
+
     name: str
     dtype: str
     data: bytes
@@ -21,6 +23,8 @@ class Scalar:
 
 @dataclass(frozen=True)
 class TensorMap:
+    """A CUtensorMap of a whole array."""
+
     array: str
     box: tuple[int, ...]
     swizzle_bytes: int
@@ -50,7 +54,8 @@ class Texture:
         """What `TextureObjects` and the C++ launcher make one from."""
         address = ("wrap", "clamp", "mirror", "border").index(self.address)
         flags = self.as_integers + 2 * self.normalized
-        is_copy, interpolates = self.memory == "array", self.filter == "linear"
+        is_copy = self.memory == "array"
+        interpolates = self.filter == "linear"
         format = TEXTURE_FORMATS[dtype]
         return int(is_copy), self.lanes, format, address, int(interpolates), flags, int(self.layered)
 
@@ -124,6 +129,8 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Launch:
+    """One launch of one of a build's functions."""
+
     function: int
     """An index into the program's functions."""
     arguments: tuple[Passed, ...]
@@ -144,6 +151,8 @@ class Launch:
 
 @dataclass(frozen=True)
 class Zero:
+    """A step that zeroes an array."""
+
     array: str
 
 

@@ -119,7 +119,8 @@ def replay_recordings(kernel: Kernel, workloads: Sequence[Workload]) -> list[Rep
     recordings = shipped_recordings()
     identity = kernel.identity()
     of_kernel = {path: about for path, about in recordings.items() if about["identity"] == identity}
-    if (name := kernel.origin) in shipped.built_in_kernels():
+    name = kernel.origin
+    if name in shipped.built_in_kernels():
         # A built-in kernel may be edited before anyone can record it again.
         of_kernel |= {
             path: about | {"earlier_build": True}
@@ -161,7 +162,8 @@ def _cannot_replay(why: str) -> MachineError:
 
 
 def _rows_for(problem: SpecProblem, path: Path, table: Sequence[Measurement]) -> list[Measurement]:
-    if not (rows := rows_of(problem.variables, table)):
+    rows = rows_of(problem.variables, table)
+    if not rows:
         raise InputError(f"{path} has no row for {show_all(problem.workload)}")
     return rows
 
@@ -174,7 +176,8 @@ def _within(
     objective: str = "time",
 ) -> ReplayDevice:
     """`recording` is what a shipped table says of itself. Of a user's table, only the name is known."""
-    kernel, whole = problem.kernel, problem.space
+    kernel = problem.kernel
+    whole = problem.space
     spellings = {name.casefold(): name for name in kernel.parameters}
     found = names_in(row.params for row in rows)
     names = {
@@ -182,7 +185,8 @@ def _within(
     }
     # A table need not have a column for a parameter that never varies.
     fixed = {n: c[0] for n, (_, c) in whole.columns.items() if len(set(c)) == 1 and n not in names.values()}
-    if earlier := bool(recording and recording.get("earlier_build")):
+    earlier = bool(recording and recording.get("earlier_build"))
+    if earlier:
         # It lacks the parameters that were added since, and has those that were dropped.
         names = {name: known for name, known in names.items() if known in kernel.parameters}
         fixed = {name: problem.first[name] for name in problem.first if name not in names.values()}
@@ -206,11 +210,17 @@ def _within(
     space = Space(whole.axes, whole.constraints, whole.context, only, whole.quantities, whole.estimates)
     total = whole.size or whole.combinations
     default = problem.default if any(row.params == problem.default for row in rows) else None
-    origin, hardware, toolchain, fingerprint = path.name, _UNKNOWN, "", _fingerprint(rows, objective)
+    origin = path.name
+    hardware = _UNKNOWN
+    toolchain = ""
+    fingerprint = _fingerprint(rows, objective)
     if recording:
-        origin, hardware = f"the recording {path.stem}", hardware_from_json(recording["device"])
-        origin += " (of an earlier build)" * earlier
-        toolchain, fingerprint["timing"] = recording["toolchain"], recording["timing"]
+        origin = f"the recording {path.stem}"
+        hardware = hardware_from_json(recording["device"])
+        if earlier:
+            origin += " (of an earlier build)"
+        toolchain = recording["toolchain"]
+        fingerprint["timing"] = recording["timing"]
     invocation = {
         "spec": kernel.origin,
         "backend": "nvrtc",

@@ -77,14 +77,14 @@ def read_csv(path: Path, objective: str = "time") -> list[Measurement]:
     rows: dict[Configuration, tuple[int, Measurement]] = {}
     for index, row in enumerate(zip(*values, strict=True)):
         word = results["status"][index]
-        if (status := _STATUSES.get(column_key(word))) is None:
+        status = _STATUSES.get(column_key(word))
+        if status is None:
             raise InputError(f"{places[index]}: unknown status '{word[:60]}'{did_you_mean(word, STATUSES)}")
         params = Configuration({n: value for n, value in zip(columns, row, strict=True) if value is not None})
         measurement = recorded(params, status, times[index], compile_times[index], places[index])
         measurement = with_joules(measurement, ((of[index], joules_in(name)) for name, of in joules.items()))
-        if known := {
-            n: _DETAILS[n](cells[index]) for n, cells in details.items() if cells[index] is not None
-        }:
+        known = {n: _DETAILS[n](cells[index]) for n, cells in details.items() if cells[index] is not None}
+        if known:
             measurement = replace(measurement, **known)
         line, earlier = rows.setdefault(params, (lines[index], measurement))
         if earlier.cost != measurement.cost:
@@ -164,14 +164,14 @@ def write_csv(
 ) -> str:
     """With `resources`, also the registers, errors and the like that any of them has."""
     details = [n for n in _DETAILS if resources and any(getattr(m, n) is not None for m in measurements)]
-    energy = ["energy_j"] * any(m.energy_j for m in measurements)
+    energy = ["energy_j"] if any(m.energy_j for m in measurements) else []
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     header = [_PARAMETER * (column_key(name) in (*_RESULT_COLUMNS, "energy_j")) + name for name in parameters]
     header += [*_RESULT_COLUMNS[: 4 if replayed else 3], *(f"measured_{name}" for name in details), *energy]
     writer.writerow(map(cell_text, header))
     for m in measurements:
-        mark = ["true"] * replayed
+        mark = ["true"] if replayed else []
         writer.writerow(
             [
                 *(_value_text(m.params.get(name)) for name in parameters),

@@ -19,11 +19,14 @@ def show_energy(energy_j: float | None, spread_j: float | None = None) -> str:
     if energy_j is None:
         return ""
     if energy_j < 1e-3:
-        scale, unit = 1e6, "µJ"
+        scale = 1e6
+        unit = "µJ"
     elif energy_j < 1:
-        scale, unit = 1e3, "mJ"
+        scale = 1e3
+        unit = "mJ"
     else:
-        scale, unit = 1, "J"
+        scale = 1
+        unit = "J"
     digits = 2 if energy_j * scale < 100 else 1
     spread = "" if spread_j is None else f" ± {spread_j * scale:.{digits}f}"
     return f"{energy_j * scale:.{digits}f}{spread} {unit}"

@@ -112,7 +112,8 @@ def optimize(
     options = Options.of(locals())
     given = given_of(inputs, reference, check)
     if kernel is None and replay and not conf:
-        loaded, weighted = None, [Weighted({})]
+        loaded = None
+        weighted = [Weighted({})]
         if workloads:
             log.warning("a replay without a kernel cannot honour --shape or --workloads")
     else:

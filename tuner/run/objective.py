@@ -88,7 +88,8 @@ class Objective:
 
     def __call__(self, trial: optuna.trial.BaseTrial) -> float:
         configuration = self._space.configuration(self._space.suggested(trial.suggest_categorical))
-        if source := self._device.subject.replayed_from:
+        source = self._device.subject.replayed_from
+        if source:
             trial.set_user_attr("replayed_from", source)
         with self._turn:
             legal = configuration in self._space

@@ -41,7 +41,8 @@ class Options(SearchOptions, MeasureOptions):
     def __post_init__(self) -> None:
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:
             raise InputError(f"unknown sampler '{self.sampler}'{did_you_mean(self.sampler, SAMPLERS)}")
-        if self.backend is not None and self.backend not in (known := (AUTO, *COMPILERS)):
+        known = (AUTO, *COMPILERS)
+        if self.backend is not None and self.backend not in known:
             raise InputError(f"unknown backend '{self.backend}'{did_you_mean(self.backend, known)}")
         if self.objective not in OBJECTIVES:
             raise InputError(

@@ -78,10 +78,10 @@ def run(jobs: Sequence[Job], plan: Plan) -> None:
 
 def _propose(active: Sequence["_ActiveWorkload"], events: queue.SimpleQueue[Any]) -> bool:
     """Each workload may propose once. Results come before proposals, which makes a replay sequential."""
-    proposing, proposed = (
-        sorted((workload for workload in active if workload.is_proposing), key=_ActiveWorkload.under_way),
-        False,
+    proposing = sorted(
+        (workload for workload in active if workload.is_proposing), key=_ActiveWorkload.under_way
     )
+    proposed = False
     for workload in proposing:
         if events.empty() and workload.propose(len(proposing)):
             workload.dispatch()
@@ -104,7 +104,9 @@ class _ModelQueue:
     """The workloads of one device model, which take turns on its measurers."""
 
     def __init__(self, jobs: Sequence[Job], plan: Plan, events: queue.SimpleQueue[Any]) -> None:
-        self._waiting, self._plan, self._events = deque(jobs), plan, events
+        self._waiting = deque(jobs)
+        self._plan = plan
+        self._events = events
         self._spare = deque(jobs[0].device.measurers)
         self._room = min(job.device.room for job in jobs)
         self._width = min(len(self._spare), self._room)
@@ -162,14 +164,21 @@ class _ActiveWorkload:
     """One workload's configurations, on their way from a proposal to a result."""
 
     def __init__(self, job: Job, task: Task, events: queue.SimpleQueue[Any]) -> None:
-        self.job, self._task, self._events = job, task, events
-        self._configurations, self._final_rounds = iter(task.configurations), task.final_rounds
-        self.is_proposing, self._stopped = True, False
+        self.job = job
+        self._task = task
+        self._events = events
+        self._configurations = iter(task.configurations)
+        self._final_rounds = task.final_rounds
+        self.is_proposing = True
+        self._stopped = False
         self.stands_aside = False
         """Whether it does without a measurer until one of its last builds is done."""
-        self._loading_s = self._last_used = 0.0
+        self._loading_s = 0.0
+        self._last_used = 0.0
         self.idle: list[Hashable] = []
-        self._busy = self._measuring = self._done = 0
+        self._busy = 0
+        self._measuring = 0
+        self._done = 0
         self._builds: dict[Configuration, Future[Build]] = {}
         self._cached: set[Configuration] = set()
 
@@ -212,7 +221,8 @@ class _ActiveWorkload:
 
     def propose(self, among: int) -> bool:
         """Starts one more build, unless enough are under way. `among` workloads share the compilers."""
-        cores, measurers = math.ceil(self.job.device.jobs / among), max(self.measurers, 1)
+        cores = math.ceil(self.job.device.jobs / among)
+        measurers = max(self.measurers, 1)
         # A search that learns keeps every core busy and no more: what it proposes ahead, it proposes blind.
         blind = self._task.max_blind
         ahead = min(cores + measurers, blind) if blind else BUILDS_A_CORE * cores + measurers - 1
@@ -223,10 +233,12 @@ class _ActiveWorkload:
             measurers if is_loaded else CACHED_WHILE_LOADING
         ):
             return False
-        if (configuration := next(self._configurations, None)) is None:
+        configuration = next(self._configurations, None)
+        if configuration is None:
             self.is_proposing = False
             return True
-        build = self._builds[configuration] = self.job.device.build(configuration, retry=self._task.retry)
+        build = self.job.device.build(configuration, retry=self._task.retry)
+        self._builds[configuration] = build
         if build.done():
             self._cached.add(configuration)
         else:
@@ -237,7 +249,8 @@ class _ActiveWorkload:
         def note(_: None) -> None:
             self._loading_s = time.monotonic() - started
 
-        self.stands_aside, started = False, time.monotonic()
+        self.stands_aside = False
+        started = time.monotonic()
         self._start(measurer, lambda device: device.get_ready(), note, lambda: None)
 
     def dispatch(self) -> None:
@@ -248,7 +261,8 @@ class _ActiveWorkload:
 
     def stop(self) -> None:
         """What is being measured is still recorded."""
-        self.is_proposing, self._stopped = False, True
+        self.is_proposing = False
+        self._stopped = True
         while self._builds:
             self._builds.popitem()[1].cancel()
 
@@ -262,12 +276,14 @@ class _ActiveWorkload:
         return None
 
     def _measure(self, configuration: Configuration) -> None:
-        build, started = self._builds.pop(configuration), datetime.now(UTC)
+        build = self._builds.pop(configuration)
+        started = datetime.now(UTC)
         self._cached.discard(configuration)
         self._measuring += 1
 
         def record(measurement: Measurement) -> None:
-            self._measuring, self._done = self._measuring - 1, self._done + 1
+            self._measuring = self._measuring - 1
+            self._done = self._done + 1
             recorded = self.job.record_result(measurement, started, self._task.guest)
             if not self._stopped and not self._task.observe(recorded):
                 self.stop()
@@ -291,7 +307,8 @@ class _ActiveWorkload:
         undo: Callable[[], None],
     ) -> None:
         def collect(future: Future[Any]) -> None:
-            self._busy, self._last_used = self._busy - 1, time.monotonic()
+            self._busy = self._busy - 1
+            self._last_used = time.monotonic()
             try:
                 result = future.result()
             except MeasurerLost as loss:
@@ -313,7 +330,8 @@ class _ActiveWorkload:
         )
 
     def _dismiss(self, measurer: Hashable, loss: MeasurerLost) -> None:
-        (measurers := self.job.device.measurers).remove(measurer)
+        measurers = self.job.device.measurers
+        measurers.remove(measurer)
         if not measurers:
             name = self.job.subject.hardware.name
             raise MachineError(f"{loss}, and no other {name} is left; the same command resumes") from loss

@@ -33,13 +33,15 @@ def precompile(
     wanted = (
         (p, p.space.configuration(row)) for p, rows in zip(problems, grids, strict=True) for row in rows
     )
-    toolchain, guard = first_toolchain(kernel, options.backend), kernel.source.require_unchanged
+    toolchain = first_toolchain(kernel, options.backend)
+    guard = kernel.source.require_unchanged
     built: dict[object, Measurement] = {}
     warned: set[str] = set()
     pending: deque[tuple[SpecProblem, object, Configuration, Future[Build]]] = deque()
     with BuildPool(toolchain, arch, Cache(options.cache_dir), options.jobs, guard) as pool:
         choose_compiler(pool, kernel, options.backend)
-        for done in range(1, (total := sum(map(len, grids))) + 1):
+        total = sum(map(len, grids))
+        for done in range(1, total + 1):
             for problem, configuration in islice(wanted, 16 * pool.jobs - len(pending)):
                 program = problem.program(configuration)
                 future = pool.submit(program, retry=options.retry_failed)

@@ -43,7 +43,8 @@ def open_devices(
     if options.replay:
         if len(workloads) > 1:
             raise InputError(f"{options.replay} is a record of one workload; choose one with --shape")
-        table, objective = options.replay, options.objective
+        table = options.replay
+        objective = options.objective
         device = (
             replay_kernel(table, kernel, workloads[0], objective)
             if kernel
@@ -82,7 +83,8 @@ def _check_for_program(options: Options, given: Given | None) -> None:
         "--warmup": options.policy.warmup not in (0, Policy.warmup),
         "--l2": options.policy.l2 != "warm",
     }
-    if flags := [flag for flag, is_given in ignored.items() if is_given]:
+    flags = [flag for flag, is_given in ignored.items() if is_given]
+    if flags:
         log.warning(
             "a whole program is built, checked and warmed up by itself, so %s is ignored", ", ".join(flags)
         )
@@ -92,13 +94,15 @@ def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequenc
     subjects = [device.subject for device in devices]
     for origin in dict.fromkeys(subject.replayed_from for subject in subjects):
         log.warning("%snothing is compiled or timed: the times are replayed from %s", why, origin)
-    if left_out := sum(subject.left_out for subject in subjects):
+    left_out = sum(subject.left_out for subject in subjects)
+    if left_out:
         total = left_out + sum(subject.space.size or 0 for subject in subjects)
-        over = f" over {len(subjects):,} workloads" * (len(subjects) > 1)
+        over = f" over {len(subjects):,} workloads" if len(subjects) > 1 else ""
         log.warning(
             "%s configurations%s are not recorded, and are left out", f"{left_out:,} of the {total:,}", over
         )
-    policy, usual = options.policy, Policy()
+    policy = options.policy
+    usual = Policy()
     ignored = {
         "--backend": options.backend != Options.backend,
         "--validate": options.validate,
@@ -114,7 +118,8 @@ def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequenc
         "--jobs": options.jobs,
         "--retry-failed": options.retry_failed,
     }
-    if flags := [flag for flag, given in ignored.items() if given]:
+    flags = [flag for flag, given in ignored.items() if given]
+    if flags:
         log.warning("a replay cannot honour %s", ", ".join(flags))
     return devices
 

@@ -65,7 +65,8 @@ class Steering:
     @cached_property
     def _recorded(self) -> list[tuple[Path, Workload]]:
         """None of a shape that the run tunes, so that a recorded shape fares no better than a user's."""
-        kernel, tuned = self._jobs[0].subject.kernel, {_sizes(job.subject.workload) for job in self._jobs}
+        kernel = self._jobs[0].subject.kernel
+        tuned = {_sizes(job.subject.workload) for job in self._jobs}
         return [
             (path, workload)
             for path, about in shipped_recordings().items()

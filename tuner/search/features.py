@@ -84,7 +84,8 @@ class Features:
         if not len(known) or not np.ptp(known):
             return
         warp = np.log if known.min() > 0 else np.arcsinh
-        low, high = warp(known.min()), warp(known.max())
+        low = warp(known.min())
+        high = warp(known.max())
 
         def scaled(amounts: np.ndarray) -> np.ndarray:
             with np.errstate(all="ignore"):

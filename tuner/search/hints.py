@@ -44,7 +44,8 @@ class Hint:
         rows = rows[:half] + rows[half :: len(rows) // half + 1]
         known = _unhinted(features.of(space.array(rows)))
         scaled = (np.array([self._values[row] for row in rows]) / self._level - 0.75) * 4
-        model = self.model = Model(features.kinds, 0)
+        model = Model(features.kinds, 0)
+        self.model = model
         model.fit(known, scaled)
         self._known = model.scaled(known)
         covariance = model.covariance(self._known, self._known) + model.noise * np.eye(len(rows))

@@ -154,7 +154,8 @@ class _State:
 class _Legality:
     """A Python predicate as a constraint of a space."""
 
-    text = where = "is_legal"
+    text = "is_legal"
+    where = "is_legal"
 
     def __init__(
         self, is_legal: Callable[[Params], bool], axes: Sequence[Axis], choices: Mapping[str, list[Any]]

@@ -55,7 +55,8 @@ class Database:
     """The studies at one `--storage`. It need not exist yet."""
 
     def __init__(self, storage: str) -> None:
-        backend = self._backend = _backend(storage)
+        backend = _backend(storage)
+        self._backend = backend
         self.label = backend.label
         self.place = backend.place
         self.keep_locks = backend.keep_locks
@@ -102,7 +103,8 @@ class Database:
     def _check_schema(self, connection: Connection) -> None:
         if not sqlalchemy.inspect(connection).has_table("version_info"):
             raise InputError(f"{self.label}: this is not an Optuna database; choose another --storage")
-        if (version := connection.scalar(text("SELECT schema_version FROM version_info"))) != SCHEMA_VERSION:
+        version = connection.scalar(text("SELECT schema_version FROM version_info"))
+        if version != SCHEMA_VERSION:
             raise InputError(
                 f"{self.label}: Optuna's schema {version} is not supported, only {SCHEMA_VERSION}"
             )

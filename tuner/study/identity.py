@@ -24,11 +24,18 @@ def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bo
     workload = _short(subject.workload)
     device = re.sub(r"NVIDIA|GeForce|\(R\)|\(TM\)|Processor|CPU|@.*", "", subject.hardware.name)
     if chosen:
-        return "-".join([chosen, *[workload] * workloads, *re.findall(r"[\w.]+", device) * models])
+        parts = [chosen]
+        if workloads:
+            parts.append(workload)
+        if models:
+            parts += re.findall(r"[\w.]+", device)
+        return "-".join(parts)
     parts = [subject.kernel, workload, device]
     if subject.kernel == TABLE_KERNEL and subject.replayed_from:
         parts = [Path(subject.replayed_from).name.partition(".")[0][:80]]
-    parts = ["replayed"] * bool(subject.replayed_from) + parts + [digest(_conditions(subject))[:8]]
+    if subject.replayed_from:
+        parts.insert(0, "replayed")
+    parts.append(digest(_conditions(subject))[:8])
     return re.sub(r"[^\w.]+", "-", " ".join(parts))
 
 
@@ -55,8 +62,10 @@ class StudyIndex:
 
     def find(self, subject: Subject, name: str, chosen: bool) -> StoredStudy | None:
         """The study to resume. Where there is none, says why the last one of this kernel does not serve."""
-        if study := self._named.get(name):
-            if changes := _changes(study, subject):
+        study = self._named.get(name)
+        if study:
+            changes = _changes(study, subject)
+            if changes:
                 raise InputError(
                     f"the study '{name}' was measured under other conditions: {changes}; "
                     "choose another --study, or none"

@@ -36,6 +36,8 @@ _OUTCOME = ("best", "contest", "finished", "default", "baseline", "confirmed_und
 
 @dataclass(frozen=True)
 class MergedStudy:
+    """What a merge did to one study."""
+
     study: str
     trials: int
     added: int
@@ -50,12 +52,16 @@ class MergedStudy:
 
 @dataclass(frozen=True)
 class Skipped:
+    """An input's study that is not the tuner's."""
+
     database: str
     study: str
 
 
 @dataclass(frozen=True)
 class Merge:
+    """What a merge did."""
+
     studies: list[MergedStudy]
     skipped: list[Skipped]
     """The inputs' studies that are not the tuner's."""
@@ -72,6 +78,8 @@ class _Part:
 
 @dataclass
 class _Destination:
+    """A study of the target, and the parts that go into it."""
+
     name: str
     lineage: str
     stored: StoredStudy | None = None
@@ -123,7 +131,7 @@ def _identity(study: StoredStudy) -> str:
 def _plan(parts: Sequence[_Part], target: Database) -> list[_Destination]:
     """Where each part goes, and under which names."""
     existing = {
-        (lineage := study.attributes["lineage"]): _Destination(study.name, lineage, study)
+        study.attributes["lineage"]: _Destination(study.name, study.attributes["lineage"], study)
         for study in current_studies(target)
     }
     owners: dict[str, _Destination | None] = {**existing}
@@ -134,8 +142,11 @@ def _plan(parts: Sequence[_Part], target: Database) -> list[_Destination]:
         alike[_identity(known.stored)].append(known)
 
     for part in parts:
-        identity, name, lineage = _identity(part.study), part.study.name, part.study.attributes["lineage"]
-        if not (candidates := alike[identity]):
+        identity = _identity(part.study)
+        name = part.study.name
+        lineage = part.study.attributes["lineage"]
+        candidates = alike[identity]
+        if not candidates:
             if {name, lineage} & owners.keys():
                 stem = f"{lineage}-{identity[:8]}"
                 new = next(n for n in chain([stem], (f"{stem}-{i}" for i in count(2))) if n not in owners)
@@ -195,8 +206,10 @@ class _Union:
             self.attributes |= {"best": None, "contest": "", "finished": False}
 
     def write(self, connection: Connection, taken: set[str]) -> MergedStudy:
-        to, stored = self.destination, self.destination.stored
-        name, trials = to.name, list(self.trials.values())
+        to = self.destination
+        stored = self.destination.stored
+        name = to.name
+        trials = list(self.trials.values())
         outdated = [trial for trial in self.before if self.trials[trial.measurement.params] is not trial]
         if stored and self.axes == stored.axes:
             rows.supersede(connection, name, [trial.number for trial in outdated])
@@ -204,7 +217,8 @@ class _Union:
             trials = [trial for trial in trials if id(trial) not in written]
         else:
             if stored:  # Optuna's choices cannot change, so new values need a new study.
-                name = next(n for i in count(2) if (n := f"{to.lineage}.{i}") not in taken)
+                names = (f"{to.lineage}.{number}" for number in count(2))
+                name = next(free for free in names if free not in taken)
                 taken.add(name)
                 rows.set_attributes(connection, stored.name, {"successor": name})
             rows.create_study(connection, name, objective_of(self.attributes["fingerprint"]))
@@ -220,7 +234,8 @@ class _Union:
             rows.create_study(connection, alias)
             pointer = {"lineage": to.lineage, "alias_of": to.lineage, "successor": name}
             rows.set_attributes(connection, alias, {"tuner_format": FORMAT, **pointer})
-        total, finished = len(self.trials), self.attributes["finished"]
+        total = len(self.trials)
+        finished = self.attributes["finished"]
         return MergedStudy(
             name, total, total - len(self.before), len(outdated), finished, to.aliases, to.renamed_from
         )

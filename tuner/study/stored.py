@@ -25,6 +25,8 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Trial:
+    """A measurement, with its number in the study and its times."""
+
     number: int
     measurement: Measurement
     started: datetime
@@ -50,6 +52,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class StoredStudy:
+    """A study in a database. Its trials are read when they are asked for."""
+
     database: Database
     name: str
     attributes: Mapping[str, Any]
@@ -109,7 +113,8 @@ def current_studies(database: Database, prefix: str = "") -> list[StoredStudy]:
 
 def _check(database: Database, name: str, attributes: Mapping[str, Any]) -> None:
     with reading(database, name, "tuner_format"):
-        if (version := attributes["tuner_format"]) > FORMAT:
+        version = attributes["tuner_format"]
+        if version > FORMAT:
             raise InputError(f"{database.label}: {name} has format {version}, which needs a newer tuner")
     with reading(database, name, "best"):
         winner_from_json(attributes.get("best"))

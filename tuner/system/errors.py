@@ -29,6 +29,7 @@ class OutOfGpuMemory(MachineError):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest known one, else all of them."""
     spellings = {name.casefold(): name for name in known}
-    if close := get_close_matches(word.casefold(), spellings, n=1):
+    close = get_close_matches(word.casefold(), spellings, n=1)
+    if close:
         return f"; did you mean '{spellings[close[0]]}'?"
     return f"; known: {', '.join(list(spellings.values())[:20])}" if spellings else ""

@@ -32,6 +32,8 @@ class _NotifyingFinder:
 
 
 class _NotifyingLoader(SourceFileLoader):
+    """Runs the waiting actions after the module itself."""
+
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
         for action in _FINDER.actions.pop(self.name, ()):

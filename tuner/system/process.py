@@ -32,6 +32,8 @@ _CLEAN_UP_S = 1
 
 
 class WorkerDied(Exception):
+    """A worker's process has ended during a call."""
+
     def __init__(self, cause: str, log: str) -> None:
         super().__init__(cause, log)  # Both, so that it can be pickled.
         self.log = log
@@ -41,7 +43,7 @@ class WorkerDied(Exception):
 
 
 class WorkerTimedOut(Exception):
-    pass
+    """A worker has missed its deadline, and was killed."""
 
 
 class Worker:
@@ -134,12 +136,14 @@ class Deadline:
 
     def __init__(self, reply: Callable[[object], None]) -> None:
         self._reply = reply
-        self._seconds, self._sent_at = 0.0, 0.0
+        self._seconds = 0.0
+        self._sent_at = 0.0
 
     def allow(self, seconds: float) -> None:
         # Most renewals are skipped: waking the parent for each would disturb short timings.
         if seconds != self._seconds or time.monotonic() - self._sent_at > _RENEW_EVERY_S:
-            self._seconds, self._sent_at = seconds, time.monotonic()
+            self._seconds = seconds
+            self._sent_at = time.monotonic()
             self._reply(("deadline", seconds))
 
     def forget(self) -> None:
@@ -149,7 +153,8 @@ class Deadline:
 def serve(factory: str, scratch: str) -> None:
     """The worker's main function. The class is built with a scratch folder and a Deadline."""
     # Kernels may print or read; the pipes move out of their way.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
     for standard in (0, 1):
         os.dup2(os.open(os.devnull, os.O_RDWR), standard)
     if sys.platform != "win32":
@@ -172,9 +177,11 @@ def serve(factory: str, scratch: str) -> None:
             _kill_group(os.getpid())
 
     module, _, name = factory.partition(":")
-    deadline = Deadline(reply := partial(send, replies, folder=Path(scratch)))
+    reply = partial(send, replies, folder=Path(scratch))
+    deadline = Deadline(reply)
     served = getattr(importlib.import_module(module), name)(Path(scratch), deadline)
-    (listener := threading.Thread(target=listen, daemon=True)).start()
+    listener = threading.Thread(target=listen, daemon=True)
+    listener.start()
     try:
         while True:
             method, arguments = waiting.get()

@@ -134,7 +134,8 @@ def _oracle_of(
         results, arguments.may_vary, is_voted_on, lambda name: reference.trusted[name] if reference else ()
     )
     oracles: list[Oracle] = [vote, reference] if reference else [vote]
-    if function := extras.check:
+    function = extras.check
+    if function:
         where = f"{call.kernel}: check="
         _require_known_names(function, [*call.autotuner.arg_names, *LAUNCH_OPTIONS], where)
         check = OwnCheck(lambda: function, where, (), lambda c: problem.config(c).all_kwargs())

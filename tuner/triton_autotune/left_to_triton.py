@@ -37,7 +37,8 @@ def run_with_triton(
     autotuner = copy.copy(original)
     autotuner.configs = list(configs)
     autotuner.cache = {}
-    autotuner.early_config_prune = autotuner.perf_model = None
+    autotuner.early_config_prune = None
+    autotuner.perf_model = None
     autotuner.pre_hook = hooks.before
     autotuner.post_hook = hooks.after
     result = internals.TRITONS_RUN(autotuner, *call.positional, **call.keywords)

@@ -61,7 +61,8 @@ class CallBuildPool(BuildPool):
                 return super()._compile(program, arch)
             captured = program.captured
             self._prepare_launcher(captured)
-            if order := self._order(captured):
+            order = self._order(captured)
+            if order:
                 plain = Program(program.language, program.path, order, (), (), (), (), program.source_digest)
                 build = super()._compile(plain, arch)
                 if build.error != DID_NOT_TRAVEL:

@@ -93,7 +93,8 @@ class CallProblem:
             assert isinstance(build, CallBuild)
             plan = self._plan(configuration)
             launch = launch_of(plan.values, plan.offsets, plan.program.captured.grid, build)
-            if reason := why_it_does_not_fit(build, self._hardware):
+            reason = why_it_does_not_fit(build, self._hardware)
+            if reason:
                 raise Failure("launch_error", reason)
             is_alone = self.has_own_timer or self._has_hooks(self.config(configuration))
             candidate = Candidate(build, (launch,), preparation=show_all(configuration) if is_alone else "")

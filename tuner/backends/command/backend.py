@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 
 class WholeProgram(Backend, ProgramLanguage):
+    """The language of a spec's `command`: the user's own words build and run it."""
+
     name = "command"
     on_gpu = False
     may_use_gpu = True

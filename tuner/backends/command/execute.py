@@ -20,7 +20,7 @@ KEPT_MIB = 4
 
 
 class CannotStart(Exception):
-    pass
+    """A command's program cannot be started."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,14 @@ def execute(words: Sequence[str], folder: Path, build_dir: Path, environment: Ma
         raise MachineError(
             f"the process that watches a command ended with {describe_exit(process.returncode)}"
         )
-    if "error" in (ending := json.loads(written)):
+    ending = json.loads(written)
+    if "error" in ending:
         raise CannotStart(f"cannot start {words[0].replace(BUILD_DIR, '{build_dir}')}: {ending['error']}")
     return Execution(ending["status"], output, ending["wall_ms"])
 
 
 def _both_ends(pipe: IO[bytes]) -> bytes:
-    start, end = pipe.read(KEPT_MIB * MIB), deque[bytes](maxlen=KEPT_MIB + 1)
+    start = pipe.read(KEPT_MIB * MIB)
+    end = deque[bytes](maxlen=KEPT_MIB + 1)
     end.extend(iter(lambda: pipe.read(MIB), b""))
     return start + b"".join(end)

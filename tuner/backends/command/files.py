@@ -30,6 +30,8 @@ Stamp = tuple[int, int] | None
 
 @dataclass(frozen=True)
 class CommandFiles(ProgramFiles):
+    """The files that a whole program is built from, and that it reads."""
+
     stamps: dict[Path, Stamp]
     """Of the build's files, as they were read."""
 
@@ -55,7 +57,8 @@ def stamp(path: Path) -> Stamp:
 
 
 def read_files(spec: Path, build: Spellings, run: Spellings, listed: Sequence[Path]) -> CommandFiles:
-    folder, parts = spec.parent, list(_read_parts(build))
+    folder = spec.parent
+    parts = list(_read_parts(build))
     named = list(_paths(parts, folder))
     sources = [path for path in named if path.is_file()]
     searched = [path for path in named if path.is_dir()]
@@ -73,7 +76,8 @@ def read_files(spec: Path, build: Spellings, run: Spellings, listed: Sequence[Pa
     inputs = [path for path in _paths(_read_parts(run), folder) if path.is_file()]
     sources, inputs = ([path for path in paths if path != spec] for paths in (sources, inputs))
     stamps = {path: stamp(path) for path in sources}
-    for_build, for_run = _digests(sources, folder) | _tool(build), _digests(inputs, folder) | _tool(run)
+    for_build = _digests(sources, folder) | _tool(build)
+    for_run = _digests(inputs, folder) | _tool(run)
     return CommandFiles(spec, (), {}, for_build, for_run, stamps)
 
 
@@ -112,7 +116,8 @@ def _below(paths: Iterable[Path]) -> list[Path]:
     """The files themselves, and those in the folders. Hidden folders and Python environments are left out."""
 
     def walk(path: Path) -> Iterator[Path]:
-        yield from [path] * path.is_file()
+        if path.is_file():
+            yield path
         for parent, folders, names in os.walk(path):
             folders[:] = [
                 name

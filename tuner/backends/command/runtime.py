@@ -119,7 +119,8 @@ def _judged(run: Run, outcome: Execution) -> float:
         raise Failure("crash" if outcome.status < 0 else "wrong_result", reason, log=log)
     if run.time_pattern is None:
         return outcome.wall_ms
-    if not (last := deque(re.finditer(run.time_pattern, output, re.MULTILINE), maxlen=1)):
+    last = deque(re.finditer(run.time_pattern, output, re.MULTILINE), maxlen=1)
+    if not last:
         raise Failure(
             "launch_error", f"nothing in the program's output matches '{run.time_pattern}'", log=log
         )
@@ -138,7 +139,8 @@ def _judged(run: Run, outcome: Execution) -> float:
 def _is_part_of_a_number(match: re.Match[str]) -> bool:
     """The 1.5 of 1.5e+03 would look very fast. A comma that the pattern itself names is a separator."""
     start, end = match.span(1)
-    before, after = match.string[max(start - 3, 0) : start], match.string[end : end + 3]
+    before = match.string[max(start - 3, 0) : start]
+    after = match.string[end : end + 3]
     goes_back = r"\d(?:[eE][+-]?|[.,])?\Z" if start == match.start() else r"\d(?:[eE][+-]?|\.)?\Z"
     goes_on = r"(?:[eE][+-]?|[.,])?\d" if end == match.end() else r"(?:[eE][+-]?|\.)?\d"
     return start >= 0 and bool(re.search(goes_back, before) or re.match(goes_on, after))

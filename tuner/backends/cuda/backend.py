@@ -23,7 +23,10 @@ _MISSING_LIBRARY = re.compile(rf"error: ({LIBRARIES})[\w./]*: No such file or di
 
 
 class Cuda(GpuBackend):
-    name, second_compiler = "cuda", "nvcc"
+    """CUDA C++, built by NVRTC or nvcc."""
+
+    name = "cuda"
+    second_compiler = "nvcc"
 
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> CxxSource:
         return replace(read_source(path, include, flags), for_gpu=True)
@@ -46,9 +49,11 @@ class Cuda(GpuBackend):
 
     def targeted(self, program: Program, arch: str) -> tuple[Program, str]:
         """Takes a flag such as `-arch=sm_90a` as the target, since each compiler spells it differently."""
-        flags, refined = [], arch
+        flags = []
+        refined = arch
         for flag in program.flags:
-            if not (match := _ARCH_FLAG.fullmatch(flag)):
+            match = _ARCH_FLAG.fullmatch(flag)
+            if not match:
                 flags.append(flag)
             elif f"sm_{match[1]}" == arch.rstrip("af"):
                 refined = f"sm_{match[1]}{match[2]}"
@@ -83,14 +88,16 @@ def table_of(program: Program) -> str:
 def compile_with_nvcc(
     program: Program, unit: bytes, toolchain: Toolchain, target: Sequence[str], scratch: Path
 ) -> Build:
-    (path := scratch / "unit.cu").write_bytes(unit)
+    path = scratch / "unit.cu"
+    path.write_bytes(unit)
     # The names of static things hold a hash of the file's path, which would make every build differ.
     steady = "-Xcicc=--orig_src_path_name=/unit.cu"
     command = [toolchain.compiler, *target, steady, *options_of(program), str(path)]
     try:
         image, log = run_compiler(command, toolchain, scratch)
     except CompileFailure as failure:
-        if missing := _MISSING_LIBRARY.search(str(failure)):
+        missing = _MISSING_LIBRARY.search(str(failure))
+        if missing:
             remedy = f"pip install 'cuda-toolkit[{missing[1]}]', or name its folder in kernel.include"
             raise MachineError(f"{failure}; {remedy}") from None
         raise

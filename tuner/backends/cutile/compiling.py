@@ -24,6 +24,8 @@ _ALIGNMENT = 16
 
 @dataclass
 class Signature:
+    """A launch's arguments, in the terms of cuTile's compiler."""
+
     constraints: list[Any] = field(default_factory=list)
     slots: list[Slot] = field(default_factory=list)
     assumptions: list[Assumption] = field(default_factory=list)
@@ -32,7 +34,8 @@ class Signature:
         """An array is its address, its sizes and its strides. cuTile notes those that are 1, sizes that 16
         divides, and strides of a multiple of 16 bytes. A `shared` one is passed more than once."""
         shape = operand.shape or ()
-        axes, step = range(len(shape)), _ALIGNMENT // DTYPES[operand.dtype].itemsize
+        axes = range(len(shape))
+        step = _ALIGNMENT // DTYPES[operand.dtype].itemsize
         strides = [math.prod(shape[axis + 1 :]) for axis in axes]
         known = {}
         self.slots.append(Slot(CallValue(index)))
@@ -56,7 +59,7 @@ class Signature:
                 len(shape),
                 index_dtype=annotation.index_dtype,
                 stride_lower_bound_incl=0,
-                alias_groups=[operand.name] * shared,
+                alias_groups=[operand.name] if shared else [],
                 may_alias_internally=False,
                 shape_constant=known["size"][0],
                 shape_divisible_by=known["size"][1],
@@ -98,7 +101,8 @@ def compile_call(
     except ct.TileError as error:
         place = f"{error.loc.filename}:{error.loc.line}" if error.loc.filename else program.path.name
         raise CompileFailure(f"{place}: error: {error}") from error
-    (path := scratch / "kernel.tilebc").write_bytes(bytecode.getvalue())
+    path = scratch / "kernel.tilebc"
+    path.write_bytes(bytecode.getvalue())
     level = kernel._compiler_options.opt_level_for_target(arch)
     command = [toolchain.assembler, f"--gpu-name={arch}", f"-O{level}", str(path)]
     cubin, _ = run_compiler(command, toolchain, scratch)
@@ -122,7 +126,8 @@ def signature_of(kernel: Any, call: Call, program: Program) -> Signature:
         if annotation.constant:
             signature.constraints.append(compilation.ConstantConstraint(constants[name]))
             continue
-        operand = call.operands[index := names.index(name)]
+        index = names.index(name)
+        operand = call.operands[index]
         dtype = _NAMED_TYPES.get(f"ct.{operand.dtype}".replace("bool", "bool_"))
         if dtype is None or operand.box:
             kind = "a tensor map" if operand.box else operand.dtype

@@ -36,6 +36,8 @@ Queueing = Callable[[], object]
 
 @dataclass(frozen=True)
 class DeviceArray:
+    """A buffer, and where it lies on the GPU."""
+
     buffer: Buffer
     pointer: int
 
@@ -75,7 +77,8 @@ def failures(detail: str = "") -> Iterator[None]:
     try:
         yield
     except CudaError as error:
-        if (status := driver.cuCtxSynchronize()[0]) != driver.CUresult.CUDA_SUCCESS:
+        status = driver.cuCtxSynchronize()[0]
+        if status != driver.CUresult.CUDA_SUCCESS:
             raise Failure("crash", str(CudaError(status)), fatal=True) from error
         raise Failure("launch_error", f"{error}{detail}") from error
 
@@ -142,11 +145,13 @@ class _Binder:
     def _mirror(self, symbol: Symbol, variable: Variable, address: int) -> None:
         content = symbol.content
         if isinstance(content, str):
-            source, nbytes = self._arrays[content].pointer, self._arrays[content].nbytes
+            source = self._arrays[content].pointer
+            nbytes = self._arrays[content].nbytes
             self.downloads.append(partial(_copy, source, address, nbytes, self._stream))
         else:
             data = self._packed(content)
-            source, nbytes = int(ok(driver.cuMemAlloc(len(data)))), len(data)
+            source = int(ok(driver.cuMemAlloc(len(data))))
+            nbytes = len(data)
             self._held.callback(driver.cuMemFree, source)
             ok(driver.cuMemcpyHtoD(source, data, nbytes))
         if nbytes > variable.nbytes:  # The variable's size may depend on the configuration.
@@ -189,8 +194,10 @@ class _Binder:
         return self._arrays[offset.array].pointer + offset.nbytes
 
     def _texture(self, texture: Texture) -> int:
-        array, stream = self._arrays[texture.array], int(self._stream)
-        shape, dtype = array.buffer.shape, array.buffer.dtype
+        array = self._arrays[texture.array]
+        stream = int(self._stream)
+        shape = array.buffer.shape
+        dtype = array.buffer.dtype
         with as_cuda_errors():
             objects = TextureObjects(shape, dtype.itemsize, texture.codes(dtype.name))
             self._held.callback(objects.close)

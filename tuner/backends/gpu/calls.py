@@ -36,7 +36,8 @@ def ok(returned: tuple[Any, ...]) -> Any:
 def describe_gpu(index: int) -> Hardware:
     start_driver()
     try:
-        if index >= (count := ok(driver.cuDeviceGetCount())):
+        count = ok(driver.cuDeviceGetCount())
+        if index >= count:
             raise MachineError(f"there is no GPU {index}: this machine shows {count}, numbered from 0")
         device = ok(driver.cuDeviceGet(index))
     except (CudaError, RuntimeError) as error:
@@ -76,10 +77,8 @@ def as_cuda_errors() -> Iterator[None]:
 
 def encode(wanted: TensorMap, pointer: int, shape: Sequence[int], dtype: np.dtype) -> bytes:
     """The CUtensorMap of a whole array."""
-    box, codes = (
-        [min(size, 2**31) for size in wanted.box],
-        (element_type(dtype), wanted.swizzle_bytes, L2_PROMOTION),
-    )
+    box = [min(size, 2**31) for size in wanted.box]
+    codes = (element_type(dtype), wanted.swizzle_bytes, L2_PROMOTION)
     with as_cuda_errors():
         return bytes(launching.tensor_map(ctypes.c_void_p(pointer), shape, dtype.itemsize, box, codes)[0])
 
@@ -121,5 +120,6 @@ class BoundLaunch:
             )
 
     def __call__(self) -> None:
-        if status := self._launch(self._stream):
+        status = self._launch(self._stream)
+        if status:
             raise CudaError(driver.CUresult(status))

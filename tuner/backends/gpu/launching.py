@@ -12,15 +12,25 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-_MAJOR, _MINOR, _RELAXED_CAPTURE = 75, 76, 2
-_MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS, _CLUSTER_DIMENSION, _OVERLAP, _COOPERATIVE = 8, 14, 4, 6, 2
+_MAJOR = 75
+_MINOR = 76
+_RELAXED_CAPTURE = 2
+_MAX_DYNAMIC_SHARED = 8
+_LARGE_CLUSTERS = 14
+_CLUSTER_DIMENSION = 4
+_OVERLAP = 6
+_COOPERATIVE = 2
 
 
 class _Attribute(ctypes.Structure):
+    """The driver's CUlaunchAttribute."""
+
     _fields_ = (("id", c_int), ("padding", c_int), ("value", c_uint * 16))
 
 
 class _Config(ctypes.Structure):
+    """The driver's CUlaunchConfig."""
+
     _fields_ = (
         ("grid", c_uint * 3),
         ("block", c_uint * 3),
@@ -32,6 +42,8 @@ class _Config(ctypes.Structure):
 
 
 class DriverError(RuntimeError):
+    """A call of the CUDA driver has failed."""
+
     def __init__(self, status: int) -> None:
         super().__init__(status)
         self.status = status
@@ -62,7 +74,8 @@ def _fetch(call: Callable[..., int], kind: Any, *arguments: Any) -> Any:
 
 def allocate(call: Callable[..., int], *arguments: Any) -> None:
     """While a graph is captured, the driver allocates only for a thread in the relaxed mode."""
-    exchange, mode = library().cuThreadExchangeStreamCaptureMode, c_uint(_RELAXED_CAPTURE)
+    exchange = library().cuThreadExchangeStreamCaptureMode
+    mode = c_uint(_RELAXED_CAPTURE)
     exchange(byref(mode))
     status = call(*arguments)
     exchange(byref(mode))
@@ -85,16 +98,19 @@ def context(device: int) -> c_void_p:
 
 def in_context(device: int, steps: Sequence[Callable[[int], int]]) -> Callable[[int], None]:
     """For one thread. It takes a stream and runs the steps, switching contexts only if it must."""
-    own, current = context(device), c_void_p()
+    own = context(device)
+    current = c_void_p()
     look = partial(library().cuCtxGetCurrent, byref(current))
 
     def run(stream: int) -> None:
         look()
-        if switches := current.value != own.value:
+        switches = current.value != own.value
+        if switches:
             library().cuCtxPushCurrent_v2(own)
         try:
             for step in steps:
-                if status := step(stream):
+                status = step(stream)
+                if status:
                     check(status)
         finally:
             if switches:
@@ -128,11 +144,16 @@ def kernel_launch(
     # Launches may share a function, so its limit is only ever raised.
     if shared_bytes > _fetch(library().cuFuncGetAttribute, c_int, _MAX_DYNAMIC_SHARED, function).value:
         check(library().cuFuncSetAttribute(function, _MAX_DYNAMIC_SHARED, shared_bytes))
-    attributes = [_Attribute(_OVERLAP, 0, (1,))] * overlap + [_Attribute(_COOPERATIVE, 0, (1,))] * cooperative
+    attributes = []
+    if overlap:
+        attributes.append(_Attribute(_OVERLAP, 0, (1,)))
+    if cooperative:
+        attributes.append(_Attribute(_COOPERATIVE, 0, (1,)))
     if cluster != (1, 1, 1):
         check(library().cuFuncSetAttribute(function, _LARGE_CLUSTERS, 1))
         attributes.append(_Attribute(_CLUSTER_DIMENSION, 0, cluster))
-    config.attributes, config.attribute_count = (_Attribute * len(attributes))(*attributes), len(attributes)
+    config.attributes = (_Attribute * len(attributes))(*attributes)
+    config.attribute_count = len(attributes)
     pointers = (c_void_p * len(values))(*map(ctypes.addressof, values))
     call = partial(library().cuLaunchKernelEx, byref(config), function, pointers, None)
 
@@ -173,7 +194,8 @@ def tensor_map(
     strides = [item_bytes * math.prod(sizes[: axis + 1]) for axis in range(rank)]
     if steps:
         strides[:-1] = [item_bytes * step for step in steps[-2::-1]]
-    wide, narrow = c_uint64 * rank, c_uint * rank
+    wide = c_uint64 * rank
+    narrow = c_uint * rank
     layout = wide(*sizes), wide(*strides), narrow(*box[::-1]), narrow(*[1] * rank)
     check(
         library().cuTensorMapEncodeTiled(
@@ -187,7 +209,8 @@ def tensor_map(
             encoded[10] = bytes([encoded.raw[10] & ~0x20])
 
     mend()
-    move, address = partial(library().cuTensorMapReplaceAddress, encoded, pointer), pointer.value
+    move = partial(library().cuTensorMapReplaceAddress, encoded, pointer)
+    address = pointer.value
 
     def follow(stream: int) -> int:
         nonlocal address

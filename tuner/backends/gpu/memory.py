@@ -61,7 +61,8 @@ class Contents:
         for buffer in buffers:
             parts = {"initial": buffer.initial}
             # An in-out array has no spare copy, so on the timed data only the CPU compares it.
-            if (expected := buffer.expected) and (timed or buffer.initial is None):
+            expected = buffer.expected
+            if expected and (timed or buffer.initial is None):
                 parts["values"] = expected.values
                 if not is_exact(buffer.dtype):
                     parts |= {"rows": expected.rows, "columns": expected.columns}

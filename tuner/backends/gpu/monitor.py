@@ -55,7 +55,8 @@ class Monitor:
             threading.Thread(target=self._watch, daemon=True).start()
 
     def _look(self) -> None:
-        reasons = processes = None
+        reasons = None
+        processes = None
         with suppress(*_UNAVAILABLE):
             reasons = nvml.device_get_current_clocks_event_reasons(self._card)
         with suppress(*_UNAVAILABLE):

@@ -31,7 +31,8 @@ class RotatingCopies:
         ]
 
     def _copy(self, array: DeviceArray, number: int) -> DeviceArray:
-        if (key := (array.buffer.name, number)) not in self._made:
+        key = (array.buffer.name, number)
+        if key not in self._made:
             with machine_errors("cannot hold the copies for --l2 rotate; name fewer arrays in `rotate`"):
                 pointer = self._allocations.guarded(array.buffer, 0)
                 ok(driver.cuMemcpyDtoD(pointer, array.pointer, array.nbytes))

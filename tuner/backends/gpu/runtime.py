@@ -78,8 +78,10 @@ class GpuRuntime:
         self._pointers = (self._timed if is_timed else self._other).pointers
         with failures():
             for buffer in buffers:
-                if (array := self._arrays[buffer.name]).buffer.shape == buffer.shape:
-                    array = self._arrays[buffer.name] = DeviceArray(buffer, array.pointer)
+                array = self._arrays[buffer.name]
+                if array.buffer.shape == buffer.shape:
+                    array = DeviceArray(buffer, array.pointer)
+                    self._arrays[buffer.name] = array
                     if not buffer.is_written:
                         self._restore(array)
 
@@ -213,7 +215,8 @@ class GpuRuntime:
                         self._checks[check] = self._helper(*check)
                     self._checks[check]()
             ok(driver.cuMemcpyDtoH(records.ctypes.data, self._records, records.nbytes))
-        findings, errors = {}, {}
+        findings = {}
+        errors = {}
         for (name, array), record in zip(self._arrays.items(), records, strict=True):
             findings[name] = Finding(int(record.view(np.uint32)[0]))
             if array.buffer.expected and (name, "values") in self._pointers:
@@ -222,7 +225,9 @@ class GpuRuntime:
 
     def _checks_of(self, array: DeviceArray, record: int) -> Iterator[tuple[Any, ...]]:
         """The kernels of check.cu to launch, each with its arguments."""
-        buffer, start, nbytes = array.buffer, array.pointer, array.nbytes
+        buffer = array.buffer
+        start = array.pointer
+        nbytes = array.nbytes
         yield (
             "check_guards",
             start - GUARD_BYTES,
@@ -240,7 +245,8 @@ class GpuRuntime:
                 int(Finding.INSIDE),
                 record,
             )
-        if not (expected := buffer.expected) or (buffer.name, "values") not in self._pointers:
+        expected = buffer.expected
+        if not expected or (buffer.name, "values") not in self._pointers:
             return
         values = self._pointers[buffer.name, "values"]
         if is_exact(buffer.dtype):
@@ -268,7 +274,8 @@ class GpuRuntime:
         return array
 
     def digest(self, name: str) -> bytes:
-        if (array := self._arrays[name]).nbytes <= _QUICKLY_READ_BYTES:
+        array = self._arrays[name]
+        if array.nbytes <= _QUICKLY_READ_BYTES:
             return digest_of(self.read(name))
         total = np.zeros(1, np.uint64)
         with failures():

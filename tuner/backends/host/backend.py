@@ -35,7 +35,10 @@ extern "C" const unsigned char* tuner_signature() { return tuner_describe(&KERNE
 
 
 class Host(Backend):
-    name, on_gpu = "host", False
+    """C++ for the CPU, built as a shared library."""
+
+    name = "host"
+    on_gpu = False
 
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> CxxSource:
         return read_source(path, include, flags)

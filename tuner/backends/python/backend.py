@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class PythonBackend(GpuBackend):
+    """A language whose compiler takes a Python function and the arguments of one launch."""
+
     builds_for_arguments = True
     title: str
     options: frozenset[str]
@@ -64,7 +66,9 @@ class PythonBackend(GpuBackend):
         """Sets the environment for a build, before the user's code runs and may change it."""
 
     def compile(self, program: Program, toolchain: Toolchain, arch: str, scratch: Path) -> Build:
-        modules, environment, call = Modules(program), dict(os.environ), program.call
+        modules = Modules(program)
+        environment = dict(os.environ)
+        call = program.call
         if call is None:  # Its steps only zero arrays.
             return Build()
         try:
@@ -99,7 +103,8 @@ def require_arguments(program: Program, call: Call, names: Sequence[str], spare:
 
 
 def require_constants(program: Program, call: Call, wanted: Sequence[str], given: Collection[str]) -> None:
-    if missing := [name for name in wanted if name not in given]:
+    missing = [name for name in wanted if name not in given]
+    if missing:
         raise refusal(
             program,
             f"{call.function} needs a value for {', '.join(missing)}; "

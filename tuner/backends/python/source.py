@@ -88,7 +88,10 @@ class Project:
             folders += self._folders
         for folder in folders:
             stem = folder.joinpath(*name.split("."))
-            for path in (stem / "__init__.py", *[stem.with_name(f"{stem.name}.py")] * bool(name)):
+            paths = [stem / "__init__.py"]
+            if name:
+                paths.append(stem.with_name(f"{stem.name}.py"))
+            for path in paths:
                 if path.is_file():
                     return path
             if stem.is_dir():
@@ -103,10 +106,12 @@ class Project:
 def read_source(path: Path, include: Sequence[Path], options: frozenset[str]) -> PythonSource:
     """Follows every import of the project's own files, wherever it stands."""
     include = [folder.resolve() for folder in include]
-    project, files = Project(path, include), dict[Path, bytes]()
+    project = Project(path, include)
+    files = dict[Path, bytes]()
     waiting = [path]
     while waiting:
-        if (file := waiting.pop()) not in files and (file == path or file.is_file()):
+        file = waiting.pop()
+        if file not in files and (file == path or file.is_file()):
             files[file] = read_file(file)
             waiting += filter(None, _imported(project, file, files[file]))
     # These make the package what it is on a cluster's node too.

@@ -53,12 +53,14 @@ def _parts(node: ast.stmt) -> Iterator[ast.stmt]:
     list of configurations often asks the GPU."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         for alias in node.names:
-            (single := copy.copy(node)).names = [alias]
+            single = copy.copy(node)
+            single.names = [alias]
             yield single
     elif isinstance(node, ast.FunctionDef) and node.decorator_list:
         *outer, innermost = node.decorator_list
         kept = [d for d in outer if "autotune" not in ast.unparse(getattr(d, "func", d)).lower()]
-        (bare := copy.copy(node)).decorator_list = [*kept, innermost]
+        bare = copy.copy(node)
+        bare.decorator_list = [*kept, innermost]
         yield bare
     else:
         yield node

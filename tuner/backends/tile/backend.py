@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Tile(Cuda):
+    """CUDA Tile C++, whose builds go through tileiras."""
+
     name = "tile"
 
     def builds(self, other: Language) -> bool:
@@ -44,7 +46,8 @@ class Tile(Cuda):
         bytecode, log, names = compile_with_nvrtc(program, unit, toolchain, target, "TileIR")
         if not names:
             return Build(log=log)
-        (path := scratch / "kernel.tilebc").write_bytes(bytecode)
+        path = scratch / "kernel.tilebc"
+        path.write_bytes(bytecode)
         image, log = run_compiler(
             [toolchain.assembler, f"--gpu-name={gpu}", str(path)], toolchain, scratch, log=log
         )

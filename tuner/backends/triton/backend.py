@@ -32,7 +32,8 @@ class Triton(PythonBackend):
     def typical(self, operand: Operand) -> Operand:
         if operand.shape is not None:
             return replace(operand, shape=(1,) * len(operand.shape))
-        if (value := operand.value) is None:
+        value = operand.value
+        if value is None:
             return operand
         if isinstance(value, bool | float):
             return replace(operand, value=type(value)(0))

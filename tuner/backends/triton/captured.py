@@ -90,7 +90,8 @@ def compile_source(source: Any, target: Any, options: dict[str, Any], with_acces
     # Triton can be told to keep neither its IR nor the PTX. The worst is then assumed.
     everything = frozenset(range(len(function.parameter_bytes)))
     access = Access(everything, everything, everything, everything)
-    if described := operations_of(compiled):
+    described = operations_of(compiled)
+    if described:
         pointers = _pointers_in(compiled.asm["ttir"], compiled.metadata.name)
         access = access_of(*described, pointers)
     access = with_arithmetic(access, compiled.asm.get("ptx", ".bf16 cvt.s8.f32"))

@@ -60,7 +60,8 @@ class Specialisation:
         if operand.box:
             self.types[parameter.name] = f"tensordesc<{kind}{list(operand.box)}>"
             return None
-        self.types[parameter.name] = f"*{'k' * parameter.is_const}{kind}" if is_array else kind
+        pointer = "*k" if parameter.is_const else "*"
+        self.types[parameter.name] = f"{pointer}{kind}" if is_array else kind
         if parameter.do_not_specialize or parameter.do_not_specialize_on_alignment:
             return None
         if is_integer and value is not None and value % 16 == 0:
@@ -157,8 +158,11 @@ def _require_type(program: Program, parameter: Any, operand: Operand) -> None:
         raise refusal(program, f"Triton has no type for '{operand.name}', which is {operand.dtype}")
     if operand.shape is None and operand.value is None:
         return
-    given = "*" * (operand.shape is not None) + _TYPES[operand.dtype]
-    if (annotated := parameter.annotation_type.replace("*k", "*")) not in ("", given):
+    given = _TYPES[operand.dtype]
+    if operand.shape is not None:
+        given = f"*{given}"
+    annotated = parameter.annotation_type.replace("*k", "*")
+    if annotated not in ("", given):
         raise refusal(
             program,
             f"{parameter.name} is annotated as {annotated}, but the spec's '{operand.name}' is {given}",
@@ -168,7 +172,8 @@ def _require_type(program: Program, parameter: Any, operand: Operand) -> None:
 def _slots(kept: Sequence[int], operands: Sequence[Operand], facts: Any) -> Iterator[Slot]:
     descriptors = iter(getattr(facts, "tensordesc_meta", None) or ())
     for index in kept:
-        if not (axes := range(len(operands[index].box))):
+        axes = range(len(operands[index].box))
+        if not axes:
             yield Slot(CallValue(index))
             continue
         wanted = next(descriptors)

@@ -16,13 +16,15 @@ class HeuristicArguments(Mapping[str, Any]):
 
     def __init__(self, names: Sequence[str], operands: Sequence[Operand], constants: dict[str, Any]) -> None:
         self._places = {name: index for index, name in enumerate(names)}
-        self._operands, self._constants = operands, constants
+        self._operands = operands
+        self._constants = constants
         self.assumptions: list[Assumption] = []
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._places:
             return self._constants[name]
-        operand = self._operands[index := self._places[name]]
+        index = self._places[name]
+        operand = self._operands[index]
         if operand.shape is not None:
             return _Tensor(operand, index, self.assumptions)
         if operand.value is not None:
@@ -40,7 +42,9 @@ class _Tensor:
     """Answers as a contiguous torch tensor would."""
 
     def __init__(self, operand: Operand, index: int, assumptions: list[Assumption]) -> None:
-        self._operand, self._index, self._assumptions = operand, index, assumptions
+        self._operand = operand
+        self._index = index
+        self._assumptions = assumptions
         self.ndim = len(operand.shape or ())
 
     @property

@@ -307,7 +307,8 @@ class Count:
         voters = [group[0] for group in groups]
         for name in voters[0].sizes:
             ordered = sorted((voter for voter in voters if name in voter.sizes), key=lambda v: v.sizes[name])
-            smallest, largest = ordered[0].sizes[name], ordered[-1].sizes[name]
+            smallest = ordered[0].sizes[name]
+            largest = ordered[-1].sizes[name]
             if smallest == largest:
                 continue
             for like, size in (ordered[-1], 2 * largest), (ordered[0], smallest // 2):

@@ -51,7 +51,8 @@ class _Bounds:
             low, high = self._of_open(node)
         else:
             low, high = self._of_known(node)
-        low, high = np.asarray(low, float), np.asarray(high, float)
+        low = np.asarray(low, float)
+        high = np.asarray(high, float)
         is_sure = (abs(low) < _EXACT) & (abs(high) < _EXACT)
         return np.where(is_sure, low, -np.inf), np.where(is_sure, high, np.inf)
 

@@ -54,6 +54,8 @@ class ProgramFiles(Source):
 
 
 class ProgramLanguage(Language):
+    """What reading a spec's `command` needs of its backend."""
+
     @abstractmethod
     def read_files(
         self, path: Path, build: Spellings, run: Spellings, listed: Sequence[Path]
@@ -93,7 +95,9 @@ class Command:
     ) -> None:
         language = variant.language
         assert spec.command and isinstance(language, ProgramLanguage)
-        self._section, self._document, self._language = spec.command, scope.document, language
+        self._section = spec.command
+        self._document = scope.document
+        self._language = language
         _check(self._section, self._document, known)
         self._places = {name: scope.read(name, "command") for name in placeholders(self._section)}
         self._time_pattern, self._unit_ms = _time_rule(self._section, self._document)
@@ -115,13 +119,16 @@ class Command:
                 )
 
     def program(self, values: Mapping[str, Value]) -> Program:
-        words, limit_s = self._filled(self._section.build, values), self._section.build_timeout_s
-        name, path = self._language.name, self.source.path
+        words = self._filled(self._section.build, values)
+        limit_s = self._section.build_timeout_s
+        name = self._language.name
+        path = self.source.path
         return Program(name, path, b"", (), words, (), (), self._source_digest, limit_s=limit_s)
 
     def run(self, values: Mapping[str, Value]) -> Run:
         folder = self._document.folder
-        if not (words := self._filled(self._section.run, values)):
+        words = self._filled(self._section.run, values)
+        if not words:
             raise self._document.error("no word of it is left for a configuration", "command", "run")
         inputs = tuple(folder / name for name in self.source.for_run)
         return Run(words, folder, self._time_pattern, self._unit_ms, inputs)
@@ -137,7 +144,8 @@ class Command:
         """Whole numbers are left open, since `--shape` may bring others."""
         options = {}
         for name in {name for _, name in _PLACE.findall(word)} & self._places.keys():
-            place, texts = self._places[name], set()
+            place = self._places[name]
+            texts = set()
             names = sorted(place.names)
             for row in islice(product(*(choices.get(n, []) for n in names)), MAX_VALUES):
                 with suppress(InputError):  # These values need not meet the constraints.
@@ -169,7 +177,8 @@ def _check(section: CommandSection, document: Document, known: Collection[str]) 
                 message = f"no shell runs this, so '{word}' would be an argument; write [sh, -c, '…'] for one"
                 raise document.error(message, "command", key, index)
             for _, name in _PLACE.findall(word):
-                if name and name not in (names := [*known, "build_dir"]):
+                names = [*known, "build_dir"]
+                if name and name not in names:
                     hint = did_you_mean(name, names) or f"; write {{{{{name}}}}} for the text {{{name}}}"
                     raise document.error(f"unknown name '{name}'{hint}", "command", key, index)
         if section.build and not any(("", "build_dir") in _PLACE.findall(word) for word in words):
@@ -200,7 +209,8 @@ def _time_rule(section: CommandSection, document: Document) -> tuple[str | None,
 def _listed_files(section: CommandSection, document: Document) -> list[Path]:
     found = []
     for index, pattern in enumerate(section.files):
-        if not (names := glob.glob(pattern, root_dir=document.folder, recursive=True)):  # noqa: PTH207
+        names = glob.glob(pattern, root_dir=document.folder, recursive=True)  # noqa: PTH207
+        if not names:
             raise document.error(f"no such file: {document.folder / pattern}", "command", "files", index)
         found += [document.folder / name for name in sorted(names)]
     return found

@@ -25,7 +25,8 @@ STEERING_KEYS = {
 
 def identity(spec: Spec, document: Document, source: Source) -> dict[str, str]:
     written = spec.model_dump(mode="json", include=DECIDING_KEYS, exclude_defaults=True)
-    parts, files = {"spec": digest(written), **source.digests}, []
+    parts = {"spec": digest(written), **source.digests}
+    files = []
     for key, function in {"reference": spec.reference, "check": spec.check}.items():
         if function:
             files.append(document.function(function, key).path)
@@ -33,7 +34,8 @@ def identity(spec: Spec, document: Document, source: Source) -> dict[str, str]:
         parts["default, which stands in for a reference"] = digest(spec.default)
     arguments, symbols = read_members(spec, document)
     for leaf in leaves([*arguments, *symbols]):
-        if match := re.fullmatch(r"(.+\.npy)|(.+\.py):\w+", leaf.argument.init or ""):
+        match = re.fullmatch(r"(.+\.npy)|(.+\.py):\w+", leaf.argument.init or "")
+        if match:
             files.append(document.file(match[1] or match[2], *leaf.keys, "init"))
     for path in files:
         parts[Path(os.path.relpath(path, document.folder)).as_posix()] = digest(_content(path))

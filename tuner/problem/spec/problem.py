@@ -59,7 +59,8 @@ class SpecProblem:
         self.textures = {
             n: texture_of(a, kernel.document) for n, a in self.arrays.items() if a.argument.texture
         }
-        self.flops, self.bytes = self._amount("flops"), self._amount("bytes")
+        self.flops = self._amount("flops")
+        self.bytes = self._amount("bytes")
         self.steps(self.first)  # A mistake in a launch shows before anything compiles.
         values = self.values(self.first) if kernel.estimates else {}
         for estimate in kernel.estimates:
@@ -82,7 +83,8 @@ class SpecProblem:
         if not self.kernel.spec.default:
             return None
         default = self.kernel.completed({}, self.context)
-        if broken := self.kernel.broken_by(self.context | default):
+        broken = self.kernel.broken_by(self.context | default)
+        if broken:
             log.warning(
                 "%s rules out the default%s, so it is not measured", broken[0].where, self._for_workload
             )
@@ -202,7 +204,8 @@ class SpecProblem:
         values = {**self.context, **configuration}
         scalars = {}
         for leaf in self.kernel.leaves:
-            if (lanes := self.kernel.scalars.get(leaf.name)) and all(applies(e, values) for e in lanes):
+            lanes = self.kernel.scalars.get(leaf.name)
+            if lanes and all(applies(e, values) for e in lanes):
                 numbers = [scalar_value(lane, self.types[leaf.name].dtype, values) for lane in lanes]
                 scalars[leaf.name] = np.array(numbers) if leaf.has_lanes else numbers[0]
         return scalars
@@ -223,9 +226,11 @@ class SpecProblem:
         return found
 
     def _amount(self, key: str) -> float | None:
-        if (formula := getattr(self.kernel.spec, key)) is None:
+        formula = getattr(self.kernel.spec, key)
+        if formula is None:
             return None
-        if not isinstance(value := self.evaluate(formula, key), int | float) or not 0 <= value < math.inf:
+        value = self.evaluate(formula, key)
+        if not isinstance(value, int | float) or not 0 <= value < math.inf:
             raise self.kernel.document.error(f"expected a count, not {value!r}", key)
         return float(value)
 

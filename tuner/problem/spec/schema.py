@@ -40,6 +40,8 @@ class Section(BaseModel):
 
 
 class KernelSection(Section):
+    """A source file, and the kernel in it."""
+
     source: str
     """The source file, relative to the spec."""
     name: str
@@ -54,6 +56,8 @@ class KernelSection(Section):
 
 
 class Range(Section):
+    """The least and the most that a parameter may be."""
+
     min: float | None = None
     max: float | None = None
 
@@ -96,6 +100,8 @@ Numbers = Annotated[_Flat, BeforeValidator(_row_by_row, json_schema_input_type=_
 
 
 class Argument(Section):
+    """An array, a scalar or a struct that the kernel takes."""
+
     name: Name
     dtype: str = ""
     """A type such as float32, bfloat16, float8_e4m3fn or float4, or a workload variable that holds one."""
@@ -131,6 +137,8 @@ class SymbolSection(Argument):
 
 
 class LaunchSection(Section):
+    """One step of a run: a launch, or zeroing an array."""
+
     grid: Dimensions | None = None
     """Blocks along x, y and z."""
     block: Dimensions | None = None
@@ -161,6 +169,8 @@ Launches = Annotated[
 
 
 class Alternative(KernelSection):
+    """Another kernel for the same work, which runs when its condition holds."""
+
     when: str
     """The configurations that run this in place of `kernel`."""
     launch: Launches = []

@@ -41,7 +41,9 @@ def read_variants(spec: Spec, document: Document, languages: Mapping[str, Langua
         language, source = _read(section, keys, document, languages)
         if not main.language.builds(language):
             message = f"a {main.language.name} kernel cannot have a {language.name} alternative"
-            hint = f"; make the {language.name.title()} kernel the main one" * language.builds(main.language)
+            hint = ""
+            if language.builds(main.language):
+                hint = f"; make the {language.name.title()} kernel the main one"
             raise document.error(message + hint, *keys, "language")
         variants.append(Variant(section, section.launch, section.when, keys, language, source))
     return variants
