@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+import yaml
 from pretend import pretend_tuned
 from python_kernels import write
 from support import DATABASE, ROOT, cli, write_kernel
@@ -50,6 +51,22 @@ def test_an_edited_source_exports_as_it_was_measured_and_verify_says_so(language
     assert "kernel.cu changed since" in ran.err and files_in("after") == before
     verified = cli("verify", "after", "--max-regression=9999%")
     assert verified.status and "stale: kernel.cu changed" in verified.out
+
+
+@pytest.mark.parametrize("named", [[], ["spec.yaml"]])
+@pytest.mark.parametrize("change", ["kernel.cu", "factor.h", "parameter"])
+def test_a_removed_file_or_a_new_parameter_is_noted(named, change):
+    keys = {"language": "cuda", "preamble": '#include "factor.h"'}
+    Path("factor.h").write_text("// Empty.")
+    pretend_tuned(write_kernel(**keys), [("sm_90", "1024", {})])
+    if change == "parameter":
+        spec = yaml.safe_load(Path("spec.yaml").read_text())
+        spec["parameters"]["i"] = [1]
+        Path("spec.yaml").write_text(yaml.safe_dump(spec))
+    else:
+        Path(change).unlink()
+    ran = cli("export", *named, "--format=python", "-o", "after")
+    assert "exporting what" in ran.err and files_in("after") == files_in("python")
 
 
 def test_a_spec_from_python_exports_from_the_command_line():

@@ -19,4 +19,5 @@ def outcomes(tmp_path, monkeypatch):
 
     monkeypatch.setenv("TUNER_STORAGE", str(tmp_path / "tuner.db"))
     OUTCOMES.clear()
+    pytest.importorskip("torch").manual_seed(0)
     return OUTCOMES

@@ -187,3 +187,41 @@ def test_a_parameter_that_the_call_passes_too_is_named(gpu, outcomes):
     x = gpu.random(N)
     with pytest.raises(tuner.InputError, match="the call passes BLOCK"):
         tuner.autotune(configs(), ["n"])(add)[blocks](x, x, x, N, 1, BLOCK=64)
+
+
+def test_a_configuration_whose_grid_raises_is_skipped_unless_all_do(gpu, outcomes):
+    def grid(meta):
+        assert meta["n"] % meta["BLOCK"] == 0, "no whole number of tiles"
+        return blocks(meta)
+
+    x = gpu.random(768)
+    kernel = tuner.autotune(configs(), ["n"])(add)
+    kernel[grid](x, x, gpu.zeros(768), 768, 1)
+    assert statuses(outcomes[0], "BLOCK") == {(128, "ok"), (256, "ok"), (512, "compile_error")}
+    with pytest.raises(AssertionError, match="no whole number"):
+        kernel[grid](x, x, gpu.zeros(768), 700, 1)
+
+
+def test_hooks_see_a_tensors_attributes_and_each_others_notes(gpu, outcomes):
+    def before(given, reset_only=False):
+        given["note"] = given["x"].label
+
+    notes = set()
+    x = gpu.random(N)
+    x.label = "mine"
+    hooks = {"pre_hook": before, "post_hook": lambda given, exception: notes.add(given["note"])}
+    tuner.autotune(configs(), ["n"], **hooks)(add)[blocks](x, gpu.random(N), gpu.zeros(N), N, 1)
+    assert notes == {"mine"}
+
+
+def test_a_subclass_keeps_its_own_way_of_timing(gpu, outcomes):
+    from tuner.triton_autotune.autotuner import run
+
+    class Choosy(triton.runtime.Autotuner):
+        def _bench(self, *arguments, config, **keywords):
+            return [1.0 if config.kwargs["BLOCK"] == 128 else float("inf")] * 3
+
+    Choosy.run = run  # As `install` does to its base.
+    kernel = Choosy(add, add.arg_names, configs(), ["n"], None, None)
+    kernel[blocks](gpu.random(N), gpu.random(N), gpu.zeros(N), N, 1)
+    assert outcomes[0].winner.params["BLOCK"] == 128

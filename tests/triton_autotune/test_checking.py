@@ -205,3 +205,20 @@ def test_a_configuration_that_is_wrong_at_times_does_not_win(gpu, outcomes):
     kernel = tuner.autotune(tiles([1024, 512, 256]), ["n"], do_bench=timer)(copy_with_a_race)
     kernel[grid](gpu.random(N), gpu.zeros(N), N)
     assert kernel.best_config.kwargs == {"BLOCK": 512}
+
+
+@triton.jit
+def normalise_rows(x, out, width, ROWS: tl.constexpr, COLUMNS: tl.constexpr, BY_SUM: tl.constexpr):
+    columns = tl.arange(0, COLUMNS)[None, :]
+    at = (tl.program_id(0) * ROWS + tl.arange(0, ROWS))[:, None] * width + columns
+    values = tl.abs(tl.load(x + at, columns < width, 0))
+    size = tl.sum(values, 1) if BY_SUM else tl.max(values, 1)
+    tl.store(out + at, values / size[:, None], columns < width)
+
+
+@pytest.mark.parametrize("by_sum", [True, False])
+def test_a_tile_that_is_too_narrow_is_not_taken_for_partial_results(gpu, outcomes, by_sum):
+    listed = [triton.Config({"ROWS": r, "COLUMNS": c}) for r, c in [(4, 128), (8, 256), (16, 64)]]
+    kernel = tuner.autotune(listed, [])(normalise_rows)
+    kernel[lambda meta: (32 // meta["ROWS"],)](gpu.random(32, 128), gpu.zeros(32, 128), 128, BY_SUM=by_sum)
+    assert statuses(outcomes[0], "COLUMNS") == {(128, "ok"), (256, "ok"), (64, "wrong_result")}

@@ -55,7 +55,7 @@ def increase_at(base, distance, n, BLOCK: tl.constexpr):
 
 
 def test_a_distance_to_another_tensor(gpu, outcomes):
-    base, gap, x = gpu.zeros(1), gpu.zeros(1 << 24), gpu.zeros(1 << 22)
+    base, gap, x = gpu.zeros(1), gpu.zeros(1 << 24), gpu.zeros(1 << 22)[256:]
     distance = gpu.put(torch.tensor([(x.data_ptr() - base.data_ptr()) // 4]))
     tuner.autotune(tiles([256, 512]), ["n"])(increase_at)[blocks](base, distance, N)
     assert x[:N].eq(1).all() and not gap.any()
@@ -100,3 +100,26 @@ def test_an_unknown_release_of_triton(gpu, outcomes, monkeypatch, caplog):
         assert x.eq(1).all() and kernel.best_config.kwargs["BLOCK"] <= n
     assert type(kernel) is triton.runtime.Autotuner and not outcomes
     assert "this is 9.1.0, so Triton tunes by itself" in caplog.text
+
+
+@triton.jit
+def increase_both(first, table, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    x = first
+    if tl.program_id(1) == 1:
+        x = tl.load(table).to(tl.pointer_type(tl.float32))
+    tl.store(x + i, tl.load(x + i, i < n) + 1, i < n)
+
+
+def test_a_pointer_that_is_an_argument_or_an_address(gpu, outcomes):
+    first, second = gpu.zeros(N), gpu.zeros(N)
+    kernel = tuner.autotune(tiles([256, 512]), ["n"])(increase_both)
+    kernel[lambda meta: (*blocks(meta), 2)](first, gpu.put(torch.tensor([second.data_ptr()])), N)
+    assert first.eq(1).all() and second.eq(1).all()
+
+
+def test_a_hook_counts_once_too(gpu, outcomes):
+    x = gpu.zeros(N) + 1
+    kernel = tuner.autotune(tiles([256, 512], pre_hook=lambda given: given["x"].mul_(0.5)), ["n"])(increase)
+    kernel[blocks](x, gpu.pinned(torch.ones(1)), N)
+    assert x.eq(1.5).all()

@@ -138,3 +138,46 @@ def test_sums_that_cancel_may_differ_by_the_rounding_of_their_terms(gpu, caplog)
     x -= x.mean(1, keepdim=True)
     tuner.autotune(tiles([128, 256, 1024], [2, 4]), [])(cancelling_sums)[8,](x, gpu.zeros(8), 1024)
     assert not caplog.text
+
+
+@triton.jit
+def unmasked(x, out, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + i, 1 + tl.load(x + i, i < n, 0))
+
+
+def test_tiles_may_end_anywhere_in_an_outputs_padding(gpu):
+    tuner.autotune(tiles([64, 128, 256]), ["n"])(unmasked)[blocks](gpu.random(300), gpu.random(512), 300)
+
+
+@triton.jit
+def count_and_sum(x, counts, sums, BLOCK: tl.constexpr):
+    """The sum's last bits follow the warps."""
+    total = tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)))
+    if tl.extra.cuda.num_warps() > 2:
+        total *= 1.000001
+    tl.store(counts + 2 * tl.program_id(0), BLOCK)
+    tl.store(sums.to(tl.pointer_type(tl.float32)) + 2 * tl.program_id(0), total)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32])
+def test_floats_may_lie_among_integers(gpu, dtype):
+    records = gpu.zeros(8, 2, dtype=torch.int32)
+    kernel = tuner.autotune(tiles([256], [2, 4]), [])(count_and_sum)
+    kernel[8,](gpu.random(8, 256), records[:, 0], records.view(dtype)[:, 1])
+
+
+@triton.jit
+def place_of_largest(x, places, BLOCK: tl.constexpr):
+    """The widest tile takes the last of equal values, and the others the first."""
+    i = tl.arange(0, BLOCK)
+    values = tl.load(x + tl.program_id(0) * 64 + i, i < 64, -100)
+    is_largest = values == tl.max(values)
+    place = tl.max(tl.where(is_largest, i, 0)) if BLOCK == 512 else tl.min(tl.where(is_largest, i, 64))
+    tl.store(places + tl.program_id(0), place)
+
+
+def test_ties_may_be_broken_either_way(gpu):
+    x = gpu.random(8, 64)
+    x[:3, [5, 33]] = 9
+    tuner.autotune(tiles([64, 128, 256, 512]), [])(place_of_largest)[8,](x, gpu.zeros(8, dtype=torch.int32))

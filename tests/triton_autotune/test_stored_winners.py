@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import triton
 import triton.language as tl
-from drop_in_kernels import RIGHT, N, add, blocks, tiles, torch
+from drop_in_kernels import RIGHT, N, add, blocks, configs, tiles, torch
 
 import tuner
 
@@ -28,7 +28,8 @@ def test_a_space_is_searched_within_its_constraints_and_then_stored(gpu, outcome
     more = call(N, trials=5)
     assert len(more.measurements) == 5
     monkeypatch.setenv("TUNER_STORED_ONLY", "1")
-    assert (call(N).remark, outcomes[-1].winner) == ("stored", more.winner)
+    assert (call(N).remark, outcomes[-1].winner) == ("stored", first.winner)
+    assert (call(N, trials=6).remark, outcomes[-1].winner) == ("stored", more.winner)
     assert "forbids tuning" in call(N + 8).remark
 
 
@@ -62,12 +63,15 @@ import os, pathlib, torch, triton, triton.language as tl, tuner
 
 FROM_A_FILE = tl.constexpr(int(pathlib.Path("factor.txt").read_text()))
 FROM_THE_ENVIRONMENT = tl.constexpr(int(os.environ["SHIFT"]))
+LIMITS = {"rtol": 1e-4, "atol": 1e-3}
+LARGEST = torch.tensor([0.5, 1])
 
 def expected(x):
     return x * FROM_A_FILE.value + FROM_THE_ENVIRONMENT.value
 
 def compare(found, wanted):
-    torch.testing.assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(found, wanted, **LIMITS)
+    return torch.add(found, -wanted).abs() < LARGEST[0]
 
 def unused():
     return 1
@@ -105,7 +109,8 @@ def test_an_edit_of_anything_that_the_choice_rests_on_tunes_again(gpu, outcomes,
     text = LIBRARY
     assert is_tuned(text)
     assert not is_tuned("# A comment.\n" + text.replace("return 1", "return 2"))
-    for old, new in ("    return x *", "    return 1 * x *"), ("rtol=1e-4", "rtol=1e-5"), ("[1.0]", "[2.0]"):
+    edits = {"    return x *": "    return 1 * x *", "1e-4": "1e-5", "[0.5,": "[0.4,", "[1.0]": "[2.0]"}
+    for old, new in edits.items():
         text = text.replace(old, new)
         assert is_tuned(text), new
     Path("factor.txt").write_text("3")
@@ -113,6 +118,23 @@ def test_an_edit_of_anything_that_the_choice_rests_on_tunes_again(gpu, outcomes,
     monkeypatch.setenv("SHIFT", "5")
     assert is_tuned(text)
     assert not is_tuned(text)
+
+
+def test_each_list_and_each_grid_of_one_kernel_keeps_a_winner_of_its_own(gpu, outcomes):
+    x = gpu.random(1024)
+    ways = [(configs(), blocks), (configs()[1:], blocks), (configs(), lambda m: (m["n"] // m["BLOCK"],))]
+    for listed, grid in 2 * ways:
+        tuner.autotune(listed, ["n"])(add)[grid](x, x, gpu.zeros(1024), 1024, 1)
+    assert [outcome.remark for outcome in outcomes] == 3 * [""] + 3 * ["stored"]
+
+
+def test_a_program_runs_where_the_usual_storage_cannot_be_written(gpu, outcomes, monkeypatch, caplog):
+    Path("studies").touch()
+    monkeypatch.setenv("TUNER_STORAGE", str(Path("studies/tuner.db").absolute()))
+    monkeypatch.setattr("tuner.triton_autotune.store.USUAL_STORAGE", os.environ["TUNER_STORAGE"])
+    x = gpu.random(N)
+    tuner.autotune(configs(), ["n"])(add)[blocks](x, x, gpu.zeros(N), N, 1)
+    assert outcomes[0].winner and "new winners are not kept" in caplog.text
 
 
 PROGRAM = """

@@ -25,11 +25,20 @@ def command(
 ) -> None:
     """Write the confirmed winners as a table, a C++ header or a Python package."""
     from tuner.backends.registry import load_kernel
+    from tuner.export.versions import kept_for
     from tuner.export.write import export
     from tuner.records.values import show_all
     from tuner.study.stored import select_studies
+    from tuner.system.errors import InputError
 
-    studies, loaded = select_studies(storage, study), load_kernel(kernel, conf) if kernel else None
+    studies = select_studies(storage, study)
+    try:
+        loaded = load_kernel(kernel, conf) if kernel else None
+    except InputError:
+        studies = kept_for(studies, Path(kernel or ""))
+        if not studies:
+            raise
+        loaded = None
     manifest = export(studies, loaded, format.lower(), output, max_variants, cache_dir)
     if json:
         print_json(manifest)

@@ -8,6 +8,7 @@ from tuner.backends.registry import BACKENDS, load_kernel
 from tuner.problem.language import OUTSIDE_VALUES
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.snapshot import SnapshotKernel
+from tuner.run.latest import identity_of
 from tuner.study.kept import KERNEL, kept_snapshot
 from tuner.study.stored import StoredStudy, reading
 from tuner.system import shipped
@@ -26,15 +27,21 @@ def identity_among(kernel: Kernel, fingerprints: Fingerprints) -> dict[str, str]
     return identity
 
 
+def _differences(identity: Mapping[str, str], fingerprint: Mapping[str, str]) -> list[str]:
+    """Without what was given from Python, which no spec says."""
+    measured = identity_of({"fingerprint": fingerprint})
+    own = [key for key in measured if key not in ("reference", "check") and not key.startswith("input ")]
+    return [key for key in dict.fromkeys([*identity, *own]) if measured.get(key) != identity.get(key)]
+
+
 def was_measured(kernel: Kernel, fingerprints: Fingerprints) -> bool:
-    identity = identity_among(kernel, fingerprints).items()
-    return any(identity <= fingerprint.items() for fingerprint in fingerprints)
+    identity = identity_among(kernel, fingerprints)
+    return any(not _differences(identity, fingerprint) for fingerprint in fingerprints)
 
 
 def changes_since(study: StoredStudy, kernel: Kernel) -> str:
     fingerprint = study.attributes["fingerprint"]
-    identity = identity_among(kernel, [fingerprint])
-    changed = [key for key, value in identity.items() if fingerprint.get(key) != value]
+    changed = _differences(identity_among(kernel, [fingerprint]), fingerprint) or ["the spec's parameters"]
     return f"{', '.join(changed)} changed since {study.name} was measured"
 
 
@@ -58,23 +65,38 @@ def as_measured(named: Kernel | None, studies: Sequence[StoredStudy]) -> Kernel 
     measured = [study for study in studies if not study.attributes["replayed"]]
     if not measured:
         return named
-    newest = measured[-1]
     fingerprints = [study.attributes["fingerprint"] for study in measured]
+    keeper = next((study for study in reversed(measured) if "kept" in study.attributes), None)
     try:
-        today = named or _run_with(newest)
-    except InputError:
-        if not kept_snapshot(newest):
+        today = named or _run_with(measured[-1])
+    except InputError as error:
+        if not keeper:
             raise
+        log.warning("%s; exporting what %s measured", error, keeper.name)
         today = None
-    if today and was_measured(today, fingerprints):
+    if today and was_measured(today, fingerprints) and not (keeper and _has_other_parameters(keeper, today)):
         return today
-    snapshot = kept_snapshot(newest)
-    if not snapshot:
+    snapshot = keeper and kept_snapshot(keeper)
+    if not (keeper and snapshot):
         return today and as_released(today, fingerprints)
     if today:
-        log.warning("%s; exporting what it measured", changes_since(newest, today))
-    with reading(newest.database, newest.name, KERNEL):
+        log.warning("%s; exporting what it measured", changes_since(keeper, today))
+    with reading(keeper.database, keeper.name, KERNEL):
         return SnapshotKernel(snapshot, BACKENDS)
+
+
+def _has_other_parameters(study: StoredStudy, kernel: Kernel) -> bool:
+    """Whether it measured this very source, under a spec that has since gained or lost a parameter."""
+    attributes = study.attributes
+    if not (attributes.get("best") and was_measured(kernel, [attributes["fingerprint"]])):
+        return False
+    return not kernel.has(attributes["best"]["params"], kernel.variables | attributes["space"]["context"])
+
+
+def kept_for(studies: Sequence[StoredStudy], spec: Path) -> list[StoredStudy]:
+    """Those of this spec or folder that have kept their files."""
+    places = str(spec.resolve()), str(spec.resolve() / "spec.yaml")
+    return [s for s in studies if "kept" in s.attributes and s.attributes["invocation"].get("spec") in places]
 
 
 def _run_with(study: StoredStudy) -> Kernel | None:

@@ -16,6 +16,8 @@ class Access(Generic[_Key]):
     reads_back: frozenset[_Key] = frozenset()
     """Those that it reads after it has written them, as it would scratch."""
     atomics: frozenset[_Key] = frozenset()
+    casts: frozenset[_Key] = frozenset()
+    """Those that it also reaches through a pointer to another type."""
     uses_atomic_order: bool = False
     """Whether it uses what an atomic returns, so that results may follow the order in which threads came."""
     follows_addresses: bool = False

@@ -1,10 +1,11 @@
 """A digest of Python functions with all that they lean on: helpers, constants, files and the environment."""
 
 import dis
+import math
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,9 @@ _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 _READS_ENVIRONMENT = {"environ", "getenv"}
 _READS_FILES = {"open", "read_text", "read_bytes", "load", "loadtxt", "fromfile", "read_csv"}
 _WRITES_FILES = {"write", "write_text", "write_bytes", "dump", "save", "a", "ab", "w", "wb"}
-_CHANGES_OBJECTS = {"append", "extend", "add", "update", "pop", "setdefault", "STORE_SUBSCR", "STORE_ATTR"}
+_CHANGES_OBJECTS = {"append", "extend", "add", "update", "pop", "setdefault"}
+_FEW_NUMBERS = 16
+"""An array up to this size is taken for constants, such as tolerances. A larger one is data."""
 _LARGEST_FILE = 64 << 20
 _MOST_ITEMS = 10_000
 
@@ -71,6 +74,11 @@ def file_digest(path: Path) -> str:
     return digest(path.read_bytes())
 
 
+def _is_code(thing: Any) -> bool:
+    """`helpers.add(x)` changes no module."""
+    return isinstance(thing, ModuleType | type | FunctionType)
+
+
 def _package_of(thing: Any) -> str:
     name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
     return (name or "").partition(".")[0]
@@ -81,6 +89,24 @@ def _codes_in(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _codes_in(constant)
+
+
+def _changed_by(steps: Sequence[dis.Instruction]) -> set[str]:
+    """The variables that code assigns to or changes in place, as `calls += 1` and `seen.append(x)` do."""
+
+    def start(step: dis.Instruction) -> tuple[int | None, int | None]:
+        return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
+
+    def is_change(step: dis.Instruction) -> bool:
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            return step.argval in _CHANGES_OBJECTS
+        return step.opname in ("STORE_SUBSCR", "STORE_ATTR")
+
+    # An expression starts where the variable does that it is about.
+    changes = {start(step) for step in steps if is_change(step)}
+    loads = [step for step in steps if step.opname.startswith(("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_FAST"))]
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    return assigned | {step.argval for step in loads if start(step) in changes}
 
 
 class _Walk:
@@ -134,8 +160,10 @@ class _Walk:
             parts = type(thing), getattr(thing, "__dict__", None)
         elif callable(thing) and hasattr(thing, "__wrapped__"):
             parts = [thing.__wrapped__]
-        elif type(thing).__name__ == "dtype" or getattr(thing, "shape", None) == ():
+        elif type(thing).__name__ == "dtype":
             yield str(thing)
+        elif hasattr(type(thing), "tolist") and math.prod(getattr(thing, "shape", ())) <= _FEW_NUMBERS:
+            yield str(thing.tolist())
         else:
             yield str(getattr(thing, "__qualname__", type(thing).__qualname__))
         for part in parts:
@@ -159,8 +187,7 @@ class _Walk:
         self.folders.append(Path(function.__code__.co_filename).parent)
 
         # What it changes itself is a count or a log of its calls, and no part of what it does.
-        assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-        changes_objects = not _CHANGES_OBJECTS.isdisjoint([*names, *(step.opname for step in steps)])
+        changed = _changed_by(steps)
         visible = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:
@@ -168,11 +195,13 @@ class _Walk:
             except ValueError:  # It has no value yet.
                 continue
         imported = [sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-        values = [value for name, value in visible.items() if name not in assigned]
-        values += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        values = [value for name, value in visible.items() if name not in changed or _is_code(value)]
+        positional = reversed(function.__code__.co_varnames[: function.__code__.co_argcount])
+        defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
+        defaults |= function.__kwdefaults__ or {}
+        values += [value for name, value in defaults.items() if name not in changed]
         for value in [*values, *(module for module in imported if module and self._is_own(module))]:
-            if not (changes_objects and isinstance(value, list | dict | set)):
-                yield from self.texts(value, names)
+            yield from self.texts(value, names)
 
     def _is_own(self, thing: Any) -> bool:
         package = _package_of(thing)

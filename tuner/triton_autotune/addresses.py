@@ -35,15 +35,18 @@ def addresses_in(call: Invocation) -> dict[str, list[Span]]:
 
 
 def distances_in(call: Invocation) -> list[Span]:
-    """The allocations that start where a number in the arguments, added to a tensor's address, leads."""
-    allocations = {span.start: span for span in gpu.allocations()}
-    starts = np.array(list(allocations), np.int64)
+    """The other allocations that a number in the arguments leads to, if it is added to a tensor's address."""
+    own = [tensor.data_ptr() for tensor in call.tensors.values()]
+    others = [span for span in gpu.allocations() if not any(map(span.holds, own))]
     found = set()
     for _, numbers in _numbers(call):
+        far = np.unique(numbers[np.abs(numbers) >= _FAR])
         for tensor in call.tensors.values():
-            for distances in numbers, numbers * tensor.element_size():
-                targets = tensor.data_ptr() + distances[np.abs(distances) >= _FAR]
-                found |= {allocations[start] for start in np.intersect1d(targets, starts).tolist()}
+            for distances in far, np.sort(far * tensor.element_size()):
+                targets = tensor.data_ptr() + distances
+                firsts = np.searchsorted(targets, [span.start for span in others])
+                ends = np.searchsorted(targets, [span.end for span in others])
+                found |= {others[place] for place in np.flatnonzero(firsts < ends)}
     return list(found)
 
 

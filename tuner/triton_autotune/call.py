@@ -120,6 +120,8 @@ class Invocation:
 
     def has_own_timer(self) -> bool:
         """Whether `do_bench=` is more than Triton's usual timer, whose rule the worker follows too."""
+        if internals.own_bench(self.autotuner):
+            return True
         timer = internals.given_timer(self.autotuner)
         if timer is None:
             return False

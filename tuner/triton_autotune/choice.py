@@ -109,12 +109,17 @@ class _FirstCall:
     def _fits(self, config: Any) -> bool:
         """Whether it builds and can launch. A stored winner may not, with constants that the key lacks."""
         call = self._call
-        with _apart_from_the_program():
-            if config.pre_hook:  # It may set a descriptor's block, which the kernel is compiled for.
-                call = call.with_tensors(self._copies_for_a_hook())
-                config.pre_hook(call.for_hooks(config))
-            keywords = call.keywords_with(config) | {"grid": (1,)}
-            captured = internals.Recorder(call.autotuner.fn).capture(call.positional, keywords)
+        keywords = call.keywords_with(config)
+        try:
+            with _apart_from_the_program():
+                if config.pre_hook:  # It may set a descriptor's block, which the kernel is compiled for.
+                    call = call.with_tensors(self._copies_for_a_hook())
+                    config.pre_hook(call.for_hooks(config))
+                    keywords = call.keywords_with(config)
+                recorder = internals.Recorder(call.autotuner.fn)
+                captured = recorder.capture(call.positional, keywords | {"grid": (1,)})
+        except Exception:  # noqa: BLE001
+            return False
         build = compile_source(captured.source, captured.target, captured.options, with_access=False)
         return isinstance(build, CallBuild) and not why_it_does_not_fit(build, self._hardware)
 
@@ -159,9 +164,9 @@ class _FirstCall:
             WORKERS.nothing_is_stored = False
             with WORKERS.lent(self._settings) as processes:
                 self._start_builds(processes, problem)
-        from tuner.triton_autotune.store import open_store
+        from tuner.triton_autotune.store import store_to_write
 
-        store = open_store(self._settings.storage)
+        store = store_to_write(self._settings.storage)
         gpu.synchronize()  # Not under the lock: the pending work may need a rank that waits for it.
         with store.turn(self._subject):
             outcome = self._stored()

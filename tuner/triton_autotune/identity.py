@@ -22,6 +22,8 @@ from tuner.triton_autotune.packing import ModulePart, is_everywhere, scope_of
 TIMING = "adaptive samples, cold L2"
 CHECKS = "2"
 """The version of the rules that a call is checked by. Raise it, and every stored winner is tuned again."""
+HOW_CHOSEN = "its configurations, hooks, timer, grid or helpers"
+"""The key of a call's fingerprint that studies from before release 0.2.0 lack."""
 
 
 def subject_of(call: Invocation, candidates: Candidates, hardware: Hardware) -> Subject:
@@ -42,13 +44,11 @@ def subject_of(call: Invocation, candidates: Candidates, hardware: Hardware) -> 
     history = call.history
     if not history.code_digest:  # Once, since what the user's functions hold may change as they are called.
         hooks = list(dict.fromkeys(config.pre_hook for config in call.autotuner.configs))
-        functions = extras.reference, extras.check, internals.given_timer(call.autotuner), *hooks
-        history.code_digest = behaviour_digest([function, rules, *functions], _unwrapped)
-    confirmed_under = {
-        "candidates": digest(candidates.digest, extras.trials),
-        "checks": CHECKS,
-        "code": digest(history.code_digest, behaviour_digest(passed, _unwrapped)),
-    }
+        timers = internals.given_timer(call.autotuner), internals.own_bench(call.autotuner)
+        functions = [function, rules, extras.reference, extras.check, *timers, *hooks]
+        history.code_digest = behaviour_digest(functions, _unwrapped)
+    code = history.code_digest, behaviour_digest(passed, _unwrapped), _grid_digest(call.keywords.get("grid"))
+    fingerprint[HOW_CHOSEN] = digest(CHECKS, candidates.digest, extras.trials, code)
     return Subject(
         call.kernel,
         call.workload,
@@ -58,9 +58,16 @@ def subject_of(call: Invocation, candidates: Candidates, hardware: Hardware) -> 
         fingerprint,
         candidates.first,
         has_reference=bool(extras.reference or extras.check),
-        confirmed_under=confirmed_under,
         measured_first=candidates.listed if extras.space else (),
     )
+
+
+def _grid_digest(grid: Any) -> str:
+    """Of its own code alone. The sizes that it names differ from call to call."""
+    code = getattr(grid, "__code__", None)
+    if not code:
+        return ""
+    return digest(code.co_code, code.co_names, [v for v in code.co_consts if isinstance(v, int | str)])
 
 
 def _unwrapped(thing: Any) -> Any:

@@ -60,8 +60,8 @@ def access_by_name(parameters: Sequence[RuntimeValue], build: CallBuild) -> Acce
         return frozenset(slot.name for at, slot in enumerate(slots) if at in positions and slot.is_memory)
 
     access: Any = build.access
-    sets = {field: names(getattr(access, field)) for field in ("reads", "writes", "reads_back", "atomics")}
-    return replace(access, **sets)
+    fields = "reads", "writes", "reads_back", "atomics", "casts"
+    return replace(access, **{field: names(getattr(access, field)) for field in fields})
 
 
 def launch_of(

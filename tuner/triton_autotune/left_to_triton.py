@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from tuner.backends.triton import internals
@@ -49,15 +50,20 @@ def run_with_triton(
 
 
 def _backups_of_written(call: Invocation, configs: Sequence[Any], build: Builder) -> list[Backup]:
+    # A hook may write any tensor.
+    for_hooks = backups_of_all(call.arguments) if any(config.pre_hook for config in configs) else []
     recorder = internals.Recorder(call.autotuner.fn)
     values = []
     programs = []
     for config in configs:
-        if config.pre_hook:  # It may set a descriptor's block, which the kernel is compiled for.
-            config.pre_hook(call.for_hooks(config))
-        captured = recorder.capture(call.positional, call.keywords_with(config))
-        values.append([value for value, _ in runtime_values(captured.arguments)])
-        programs.append(program_of(captured))
+        with suppress(Exception):  # Triton meets it again, and skips the configuration or raises.
+            if config.pre_hook:  # It may set a descriptor's block, which the kernel is compiled for.
+                config.pre_hook(call.for_hooks(config))
+            captured = recorder.capture(call.positional, call.keywords_with(config))
+            values.append([value for value, _ in runtime_values(captured.arguments)])
+            programs.append(program_of(captured))
+    for backup in for_hooks:
+        backup.restore()
     builds = zip(values, build(programs), strict=True)
     accesses = [access_by_name(of_one, built) for of_one, built in builds if isinstance(built, CallBuild)]
     reads = {name for access in accesses for name in access.reads}
@@ -72,7 +78,7 @@ def _backups_of_written(call: Invocation, configs: Sequence[Any], build: Builder
     is_foreign = not writes <= call.tensors.keys()
     if is_foreign or any(access.follows_addresses for access in accesses):
         reached.update(*addresses_in(call).values())
-    return backups + [Backup(gpu.bytes_at(span)) for span in reached]
+    return for_hooks + backups + [Backup(gpu.bytes_at(span)) for span in reached]
 
 
 def _has_room_for_storage(tensor: Any) -> bool:

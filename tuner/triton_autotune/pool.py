@@ -19,7 +19,7 @@ from tuner.system.background import in_background
 from tuner.system.cores import SharedCores
 from tuner.system.process import Worker
 from tuner.triton_autotune.packing import pack
-from tuner.triton_autotune.problem import CallProgram
+from tuner.triton_autotune.problem import CallProgram, RefusedProgram
 
 
 class _InMemory:
@@ -56,6 +56,8 @@ class CallBuildPool(BuildPool):
         return self._next_worker()
 
     def _compile(self, program: Program, arch: str) -> Build:
+        if isinstance(program, RefusedProgram):
+            return Build(error=program.source_digest)
         with self._cores.core() if self._cores else nullcontext():
             if not isinstance(program, CallProgram):
                 return super()._compile(program, arch)

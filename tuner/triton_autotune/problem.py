@@ -47,6 +47,11 @@ class CallProgram(Program):
     captured: Captured = field(compare=False)
 
 
+@dataclass(frozen=True)
+class RefusedProgram(Program):
+    """A configuration that the user's own hook, heuristic or grid raises for. Its digest is the reason."""
+
+
 def program_of(captured: Captured) -> CallProgram:
     bare = replace(captured, arguments={})
     place = Path.cwd() / "kernel"
@@ -77,6 +82,7 @@ class CallProblem:
         self._derived: dict[Configuration, Any] = {}
         self._plans: dict[Configuration, _Plan] = {}
         self._built: dict[Configuration, tuple[Candidate, Access[str]]] = {}
+        self._left_by_hooks: dict[str, Any] = {}
         self.has_own_timer = False
         self.is_short_of_memory = False
         """Hooks then get copies only of the tensors that kernels write."""
@@ -86,7 +92,10 @@ class CallProblem:
         return self._derived.get(configuration) or self._candidates.config(configuration)
 
     def program(self, configuration: Configuration) -> Program:
-        return self._plan(configuration).program
+        try:
+            return self._plan(configuration).program
+        except Failure as failure:
+            return RefusedProgram(CapturedCalls.name, Path(), b"", (), (), (), (), failure.reason)
 
     def candidate(self, configuration: Configuration, build: Build) -> Candidate:
         if configuration not in self._built:
@@ -117,7 +126,7 @@ class CallProblem:
     ) -> None:
         if self._has_post_hook:
             known = {**self._call.keywords, **named, **self.config(configuration).all_kwargs()}
-            self._call.autotuner.post_hook(known, exception=failure)
+            self._call.autotuner.post_hook(known | self._left_by_hooks, exception=failure)
 
     def options_of(self, configuration: Configuration) -> Configuration:
         # A kernel may take num_warps as an argument, and lay its results out by it.
@@ -125,7 +134,8 @@ class CallProblem:
         return Configuration({n: v for n, v in configuration.items() if n in LAUNCH_OPTIONS and n not in own})
 
     def blocks_of(self, configuration: Configuration) -> int:
-        return math.prod(self._plan(configuration).program.captured.grid)
+        program = self.program(configuration)
+        return math.prod(program.captured.grid) if isinstance(program, CallProgram) else 1
 
     def derived(self, configuration: Configuration, changes: Mapping[str, Any]) -> Configuration:
         values = {name: None if value == "None" else value for name, value in changes.items()}
@@ -163,12 +173,21 @@ class CallProblem:
 
     def _hooked(self, config: Any, with_autotuners_hook: bool) -> tuple[Invocation, Captured]:
         call = self._private() if self._has_hooks(config) else self._call
+        keywords = call.keywords_with(config)
         named = call.for_hooks(config)
-        if config.pre_hook:
-            config.pre_hook(named)
-        if self._has_pre_hook and with_autotuners_hook:
-            call.autotuner.pre_hook(named)
-        return call, self._recorder.capture(call.positional, call.keywords_with(config))
+        usual = set(named)
+        try:
+            if config.pre_hook:
+                config.pre_hook(named)
+            if self._has_pre_hook and with_autotuners_hook:
+                call.autotuner.pre_hook(named)
+            captured = self._recorder.capture(call.positional, keywords)
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:  # If all fail so, Triton's tuner gets the call, and raises it again.
+            raise Failure("launch_error", f"{type(error).__name__}: {error}"[:300]) from error
+        self._left_by_hooks = {name: value for name, value in named.items() if name not in usual}
+        return call, captured
 
     def _staged(self, configuration: Configuration, is_launched: bool = True) -> tuple[Staged, Captured]:
         config = self.config(configuration)

@@ -13,7 +13,7 @@ JOBS = "TUNER_JOBS"
 _TRUTH = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(
     ["0", "false", "no", "off", ""], False
 )
-_USUAL_STORAGE = str(Path("studies/tuner.db").absolute())  # The program may change its folder later.
+USUAL_STORAGE = str(Path("studies/tuner.db").absolute())  # The program may change its folder later.
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,7 @@ class Settings:
             raise InputError(f"{STORED_ONLY} is 1 or 0, not '{stored_only}'")
         if jobs and not (jobs.isdecimal() and 1 <= int(jobs) <= 1024):
             raise InputError(f"{JOBS} (jobs) is a number from 1 to 1,024, not '{jobs}'")
-        return cls(
-            os.environ.get(STORAGE) or _USUAL_STORAGE, _TRUTH[stored_only], int(jobs) if jobs else None
-        )
+        return cls(os.environ.get(STORAGE) or USUAL_STORAGE, _TRUTH[stored_only], int(jobs) if jobs else None)
 
 
 def publish(storage: str | os.PathLike[str] | None, stored_only: bool | None, jobs: int | None) -> None:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from tuner.backends.triton.internals import Operation
 from tuner.records.changes import Access
@@ -19,6 +20,8 @@ _MOVES = {
 _OFFSETS = {"tt.addptr", "tt.advance", "tt.make_tensor_ptr", "tt.make_tensor_descriptor"}
 """Their results point where their first operand does."""
 _HARMLESS = {"tt.print", "tt.assert", "llvm.intr.assume"}
+_ELSEWHERE = -1
+"""The origin of a number that was loaded or passed, and may be any address."""
 
 _ROUNDINGS = {
     r"(?s)\A(?=.*mma\S*\.e[45]m[23])(?=.*cvt\S*\.e[45]m[23]x2\.(?:f32|f16x2|bf16x2))": 2.0**-5,
@@ -33,7 +36,9 @@ _QUANTISES = re.compile(r"cvt\S*\.[su](?:8|16|32|64)\.b?f\d\d|cvt\S*\.e[2-58]m[0
 
 def access_of(operations: Sequence[Operation], parameters: Sequence[int], pointers: set[int]) -> Access[int]:
     """`pointers` are the positions of the parameters that point at memory. It errs towards more access."""
-    origins = _origins(operations, {parameters[position]: {position} for position in pointers})
+    start = {value: {at if at in pointers else _ELSEWHERE} for at, value in enumerate(parameters)}
+    start |= {result: {_ELSEWHERE} for op in operations if op.name in _LOADS for result in op.results}
+    origins = _origins(operations, start)
     used = {value for operation in operations for value in operation.operands}
     reads: set[int] = set()
     writes: set[int] = set()
@@ -45,13 +50,13 @@ def access_of(operations: Sequence[Operation], parameters: Sequence[int], pointe
         name = operation.name
         if name in _LOADS | _STORES | _ATOMICS:
             targets = origins[operation.operands[0]]
-            if not targets:
+            if not targets or _ELSEWHERE in targets:
                 follows_addresses = True
                 targets = pointers
         elif _is_understood(name):
             continue
         else:
-            targets = set().union(*(origins[value] for value in operation.operands))
+            targets = set().union(*(origins[value] for value in operation.operands)) & pointers
         if name in _LOADS:
             reads_back |= targets & writes
         if name not in _STORES:
@@ -61,11 +66,13 @@ def access_of(operations: Sequence[Operation], parameters: Sequence[int], pointe
         if name in _ATOMICS:
             atomics |= targets
             uses_atomic_order |= not used.isdisjoint(operation.results)
+    cast = [origins[operation.operands[0]] for operation in operations if operation.name == "tt.bitcast"]
     return Access(
         frozenset(reads),
         frozenset(writes),
         frozenset(reads_back),
         frozenset(atomics),
+        casts=frozenset(pointers.intersection(chain.from_iterable(cast))),
         uses_atomic_order=uses_atomic_order,
         follows_addresses=follows_addresses,
     )

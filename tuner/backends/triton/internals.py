@@ -33,6 +33,7 @@ __all__ = [
 ]
 
 TRITONS_RUN = Autotuner.run
+_TRITONS_BENCH = Autotuner._bench
 
 _OF_THE_PROCESS = {
     *("__globals__", "_hash_lock", "hash", "used_global_vals", "device_caches", "kernel"),
@@ -201,6 +202,12 @@ def in_progress(autotuner: Any, positional: Sequence[Any]) -> Any:
 def given_timer(autotuner: Any) -> Any:
     """What `do_bench=`, `warmup=`, `rep=` or `use_cuda_graph=` have made the timer, or None."""
     return autotuner._do_bench
+
+
+def own_bench(autotuner: Any) -> Any:
+    """The method by which a library times its configurations in a way of its own, or None."""
+    method = getattr(autotuner._bench, "__func__", autotuner._bench)
+    return None if method is _TRITONS_BENCH else method
 
 
 def bench(autotuner: Any, config: Any, positional: Sequence[Any], keywords: Mapping[str, Any]) -> Any:

@@ -56,6 +56,7 @@ class Count:
             self._joined,
             self._without_skippers,
             self._by_reference,
+            self._without_guesses,
             self._without_races,
             self._without_miscompiles,
             self._by_majority,
@@ -100,16 +101,18 @@ class Count:
         joined: list[Group] = []
         for group in groups:
             rivals = [other for other in joined if other.families & group.families] + joined[:MOST_GROUPS]
-            alike = next((other for other in rivals if self._are_equivalent(other[0], group[0])), None)
+            alike = next((other for other in rivals if self._are_equivalent(other, group)), None)
             if alike is None:
                 joined.append(Group(group))
             else:
                 alike += group
         return joined
 
-    def _are_equivalent(self, one: Voter, other: Voter) -> bool:
+    def _are_equivalent(self, group: Group, rival: Group) -> bool:
         """Whether two results that differ are known to mean the same."""
         name = self._name
+        one = group[0]
+        other = rival[0]
         if not (one.written(name) and other.written(name) and self._results.elements(name)):
             return False
         more, fewer = sorted((one, other), key=lambda voter: voter.written(name), reverse=True)
@@ -130,10 +133,18 @@ class Count:
             is_equivalent = differences.leaves_out_a_triangle(part, whole) or self._are_marks(more, fewer)
         else:
             has_total = differences.have_one_total(whole, part) or differences.have_one_extreme(whole, part)
-            is_equivalent = has_total and fewer.is_coarser_than(more)
+            is_equivalent = has_total and self._may_be_parts(fewer, group if more is one else rival)
             self._has_parts |= is_equivalent
         self._tally.is_compared &= not is_equivalent
         return is_equivalent
+
+    def _may_be_parts(self, voter: Voter, finer: Group) -> bool:
+        """Whether it may write fewer values than those because each of its larger tiles leaves one result."""
+        access = finer[0].access
+        shapes = [self._results.shape(name) for name in access.reads - access.atomics]
+        is_elementwise = self._fills(finer[0]) and self._results.shape(self._name) in shapes
+        alike = [other for other in finer if other.written(self._name) == self._count(finer)]
+        return not is_elementwise and voter.is_coarser_than(alike)
 
     def _are_tied(self, one: Voter, other: Voter) -> bool:
         is_rounded = one.access.quantises and self._name not in one.access.atomics
@@ -159,6 +170,8 @@ class Count:
                 kept.append(group)
             elif is_majority and not has_small_tiles and (self._count(group) or not fills):
                 kept.append(group)  # The fullest may be the one that writes too much.
+            elif self._may_leave_padding(group, fullest):
+                self._pass_over(group)
             elif fills or not any(change.written for change in group[0].changes.values()):
                 self._refuse(group, fullest, f"what {_others(fullest)}")
             elif 2 * len(fullest.families) > all_families:
@@ -166,6 +179,12 @@ class Count:
             else:
                 self._pass_over(group)
         return kept
+
+    def _may_leave_padding(self, group: Group, fullest: Group) -> bool:
+        """Whether its smaller tiles end within the last of the others, as unmasked stores do."""
+        is_finer = all(voter.blocks < group[0].blocks for voter in fullest)
+        tile = self._count(fullest) / fullest[0].blocks
+        return is_finer and self._count(fullest) - self._count(group) < tile
 
     def _skips(self, group: Group, fullest: Group) -> bool:
         if self._count(group) >= self._count(fullest):
@@ -183,7 +202,7 @@ class Count:
             return True
         # Such as a softmax over only the start of each row.
         is_far_fewer = self._count(group) < _FILLED * self._count(fullest)
-        return is_far_fewer and self._fills(fullest[0]) and not group[0].is_coarser_than(fullest[0])
+        return is_far_fewer and self._fills(fullest[0]) and not self._may_be_parts(group[0], fullest)
 
     def _fills(self, voter: Voter) -> bool:
         change = voter.changes.get(self._name)
@@ -197,6 +216,15 @@ class Count:
         for group in groups:
             if group not in right:
                 self._refuse(group, right[0], f"what {_others(right[0])}, as the reference does")
+        return []
+
+    def _without_guesses(self, groups: list[Group]) -> list[Group]:
+        """The last bits of a float cannot be told from a fault where its bytes are taken for integers."""
+        if not self._results.hides_floats(groups[0][0], self._name):
+            return groups
+        self._tally.may_vary |= self._name in groups[0][0].access.atomics
+        for group in sorted(groups, key=lambda group: group.support, reverse=True)[1:]:
+            self._pass_over(group)
         return []
 
     def _without_races(self, groups: list[Group]) -> list[Group]:
@@ -270,7 +298,7 @@ class Count:
         """Whether larger tiles write fewer and other values, as when each tile leaves a result of its own."""
         finest = max(groups, key=self._count)
         coarser = [group for group in groups if 0 < self._count(group) < _FILLED * self._count(finest)]
-        if not coarser or not all(group[0].is_coarser_than(finest[0]) for group in coarser):
+        if not coarser or not all(self._may_be_parts(group[0], finest) for group in coarser):
             return False
         whole = self._written(finest[0])
         parts = [self._written(group[0]) for group in coarser[:MOST_GROUPS]]
@@ -311,7 +339,7 @@ class Count:
             largest = ordered[-1].sizes[name]
             if smallest == largest:
                 continue
-            for like, size in (ordered[-1], 2 * largest), (ordered[0], smallest // 2):
+            for like, size in (ordered[-1], 2 * largest), (ordered[0], smallest // 2 or 1):
                 witness = self._results.witness(like, {name: size})
                 group = groups[voters.index(like)]
                 if witness and self._agree(like, witness):

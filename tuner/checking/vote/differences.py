@@ -12,6 +12,8 @@ from tuner.records.dtypes import is_exact
 
 MOST_TIED = 0.05
 """Ties are rare. If a larger share of the values differs, the two round in different ways."""
+_FEW = 16
+"""So many may be ties in an array of any size, if nudged inputs show each to be one."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,8 @@ def are_ties(one: Written, other: Written, is_rounded: bool, nudged: Iterable[Wr
     wanted = other.values[places].astype(np.float64)
     with np.errstate(all="ignore"):
         gaps = np.abs(one.values[places] - wanted)
-        if is_rounded and is_exact(one.values.dtype) and (gaps == 1).all():
+        is_rare = len(places) <= max(MOST_TIED * len(one.own), 1)
+        if is_rare and is_rounded and is_exact(one.values.dtype) and (gaps == 1).all():
             return True
         is_tie = np.zeros(len(places), bool)
         for result in nudged:
@@ -138,4 +141,4 @@ def _rare_differences(one: Written, other: Written) -> np.ndarray | None:
     skipped = places[~(one.mask[places] & other.mask[places])]
     if (np.abs(one.values[skipped].astype(np.float64) - other.values[skipped]) != 1).any():
         return None
-    return places if 0 < len(places) <= max(MOST_TIED * len(one.own), 1) else None
+    return places if 0 < len(places) <= max(MOST_TIED * len(one.own), _FEW) else None

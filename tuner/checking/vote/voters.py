@@ -1,6 +1,6 @@
 """What a vote needs to know of the configurations, and how it has them run."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -28,7 +28,7 @@ class Voter:
     def sizes(self) -> dict[str, int]:
         """The kernel's own parameters that may be the sizes of tiles."""
         values = self.configuration.items()
-        return {n: v for n, v in values if type(v) is int and v > 1 and n not in self.options}
+        return {n: v for n, v in values if type(v) is int and v > 0 and n not in self.options}
 
     @property
     def family(self) -> Hashable:
@@ -45,11 +45,13 @@ class Voter:
     def written(self, name: str) -> int:
         return self.changes[name].written if name in self.changes else 0
 
-    def is_coarser_than(self, other: "Voter") -> bool:
-        """Whether it works in fewer and larger tiles."""
-        if self.blocks != other.blocks:
-            return self.blocks < other.blocks
-        return any(size > other.sizes.get(name, size) for name, size in self.sizes.items())
+    def is_coarser_than(self, others: Sequence["Voter"]) -> bool:
+        """Whether it has fewer blocks than each of the others, or a size that is larger than in each."""
+        if all(self.blocks < other.blocks for other in others):
+            return True
+        if all(self.blocks > other.blocks for other in others) and len(self.sizes) < 2:
+            return False
+        return any(all(size > o.sizes.get(name, size) for o in others) for name, size in self.sizes.items())
 
 
 class Group(list[Voter]):
@@ -88,6 +90,12 @@ class Results(Protocol):
 
     def elements(self, name: str) -> int:
         """How many numbers fill the array's tensor. 0 for memory beside the tensors."""
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """In the order of memory, without axes of 1."""
+
+    def hides_floats(self, voter: Voter, name: str) -> bool:
+        """Whether it is compared as integers, though some of its bytes may belong to floats."""
 
     def agree(self, one: Voter, other: Voter, name: str) -> bool: ...
 

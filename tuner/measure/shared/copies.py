@@ -31,7 +31,9 @@ class Copies:
         for region, target in self._targets:
             if len(span) and region.span.holds(span.start):
                 raw = target[span.start - region.span.start :][: len(span)]
-                return raw.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+                twin = raw.view(tensor.dtype).as_strided(tensor.shape, tensor.stride())
+                vars(twin).update(vars(tensor))  # Libraries hang scales and the like on their tensors.
+                return twin
         return tensor
 
 

@@ -41,6 +41,8 @@ class Stretch:
     """Those whose pointers may reach it."""
     elements: int
     """How many its largest tensor has. 0 for a margin."""
+    has_floats: bool = False
+    """Whether any of its tensors has them. Among other types, they are compared as integers."""
 
 
 @dataclass(frozen=True)
@@ -135,9 +137,9 @@ def _stretches(
         if largest.numel() * largest.element_size() == len(span) and largest.element_size() == dtype.itemsize:
             axes = sorted(range(largest.dim()), key=largest.stride, reverse=True)
             shape = tuple(largest.shape[axis] for axis in axes) or (1,)
-        yield Stretch(
-            name, span, dtype, shape, names, largest.numel() * largest.element_size() // dtype.itemsize
-        )
+        elements = largest.numel() * largest.element_size() // dtype.itemsize
+        has_floats = any(tensor.is_floating_point() for tensor in members)
+        yield Stretch(name, span, dtype, shape, names, elements, has_floats)
         yield from _margin(f"the memory after {name}", Span(span.end, limit), dtype, everyone)
 
 
@@ -149,7 +151,8 @@ def _margin(name: str, span: Span, dtype: np.dtype, tensors: tuple[str, ...]) ->
 
 
 def _dtype_of(tensors: list[Any]) -> np.dtype:
-    """Tensors of several sizes of element, or of a type that NumPy lacks, are compared as whole numbers."""
-    sizes = {tensor.element_size() for tensor in tensors}
-    name = str(tensors[0].dtype).removeprefix("torch.")
-    return DTYPES[name] if name in DTYPES and len(sizes) == 1 else np.dtype(f"u{min(sizes)}")
+    """Tensors of several types, or of one that NumPy lacks, are compared as whole numbers."""
+    names = {str(tensor.dtype).removeprefix("torch.") for tensor in tensors}
+    if len(names) == 1 and names <= DTYPES.keys():
+        return DTYPES[names.pop()]
+    return np.dtype(f"u{min(tensor.element_size() for tensor in tensors)}")

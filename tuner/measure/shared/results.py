@@ -11,13 +11,15 @@ from tuner.checking.vote.voters import LaunchFailed, Voter
 from tuner.measure.arguments import Runner
 from tuner.measure.inspector import HOUSEKEEPING_S
 from tuner.measure.shared.arguments import Nudge, SharedArguments
+from tuner.measure.shared.layout import Stretch
 from tuner.records.changes import Access, Agreement
 from tuner.records.dtypes import is_exact
 from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
 
 STEADY_LAUNCHES = 4
-_TIE_NUDGES = [Nudge(sign * 2.0**-12, seed) for seed in (1, 2, 3) for sign in (1, -1)]
+_MANY = 256
+_TIE_NUDGES = [Nudge(sign * 2.0**-12, seed) for seed in range(1, 11) for sign in (1, -1)]
 """In opposite pairs, so that a value on the edge between two results falls on each side."""
 
 
@@ -41,8 +43,7 @@ class SharedResults:
         self._arguments = arguments
         self._configurations = configurations
         self._voters: dict[Configuration, Voter] = {}
-        self._elements: dict[str, int] = {}
-        self._floats: set[str] = set()
+        self._stretches: dict[str, Stretch] = {}
         self._roles = arguments.roles
         self._last_kept: Configuration | None = None
         self._kept_by = 0
@@ -131,10 +132,7 @@ class SharedResults:
         else:  # The vote will ask for this.
             agreements = self.ask("agreements", self.rounding(kept, configuration))
             self._agreements[kept, configuration, self._has_response] = agreements
-        for name, stretch in self._arguments.stretches.items():
-            self._elements[name] = stretch.elements * (2 if stretch.dtype.kind == "c" else 1)
-            if not is_exact(stretch.dtype):
-                self._floats.add(name)
+        self._stretches |= self._arguments.stretches
         options = self._configurations.options_of(configuration)
         blocks = self._configurations.blocks_of(configuration)
         access = self._access_of(configuration)
@@ -147,7 +145,18 @@ class SharedResults:
         return None
 
     def elements(self, name: str) -> int:
-        return self._elements.get(name, 0)
+        stretch = self._stretches.get(name)
+        if not stretch:
+            return 0
+        return 2 * stretch.elements if stretch.dtype.kind == "c" else stretch.elements
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return tuple(size for size in self._stretches[name].shape if size != 1)
+
+    def hides_floats(self, voter: Voter, name: str) -> bool:
+        stretch = self._stretches[name]
+        is_cast = name in voter.access.casts and stretch.dtype != bool  # Triton casts every bool's pointer.
+        return is_exact(stretch.dtype) and (stretch.has_floats or is_cast)
 
     def agree(self, one: Voter, other: Voter, name: str) -> bool:
         if name not in one.changes or name not in other.changes:
@@ -156,8 +165,9 @@ class SharedResults:
         theirs = other.changes[name]
         if mine.digest == theirs.digest or self._is_close(one, other, name):
             return True
-        writes_as_much = abs(mine.written - theirs.written) < mine.written / 4
-        if one.configuration in self._probed or not (writes_as_much and name in self._floats):
+        fewer, more = sorted([mine.written, theirs.written])
+        writes_far_fewer = more >= max(2 * fewer, _MANY)  # A sum that cancels to 0 looks unwritten.
+        if one.configuration in self._probed or writes_far_fewer or is_exact(self._stretches[name].dtype):
             return False
         if mine.was_poisoned and mine.written != theirs.written:
             return False
@@ -244,4 +254,5 @@ class SharedResults:
             writes=arrays(access.writes),
             reads_back=arrays(access.reads_back),
             atomics=arrays(access.atomics),
+            casts=arrays(access.casts),
         )
