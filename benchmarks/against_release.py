@@ -1,6 +1,6 @@
 """Whole grids from cold caches, by this checkout and by an earlier one in turn. Needs a GPU.
 
-git worktree add ../release fca1694 && python -m benchmarks.against_release ../release [stencil|matmul]
+git worktree add ../release 5915b90 && python -m benchmarks.against_release ../release [stencil|matmul]
 """
 
 import compileall

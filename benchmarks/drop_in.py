@@ -2,12 +2,13 @@
 
     python -m benchmarks.drop_in [CASE ...]
 
-It needs PyTorch, fla-core and mamba-ssm, and takes about a quarter of an hour, most of it Triton's.
+It needs PyTorch, fla-core 0.4.2 and mamba-ssm, and takes about a quarter of an hour, most of it Triton's.
 """
 
 import statistics
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import Any
@@ -31,45 +32,41 @@ def ask(program: Worker, method: str, *arguments: Any) -> Any:
         sys.exit(f"{method} failed: {death}\n{death.log}")
 
 
-def compare(case: str, ours: Worker, stock: Worker, again: Worker) -> dict[str, Any]:
-    """Ours goes first, so that it is the one to find the compiler's files unread."""
-    (ours_s, found), (stock_s, expected) = ask(ours, "first_call"), ask(stock, "first_call")
+def compare(case: str, scratch: str, stack: ExitStack) -> tuple[dict[str, str], dict[str, Any]]:
+    """Returns the versions, and the figures. Ours goes first, and so finds the compiler's files unread."""
+
+    def loaded(side: str) -> tuple[Worker, float, dict[str, str]]:
+        program = stack.enter_context(closing(Worker("benchmarks.drop_in_cases:Program")))
+        started = time.perf_counter()
+        versions = ask(program, "load", case, side == "tuner", f"{scratch}/{side}")
+        return program, time.perf_counter() - started, versions
+
+    with ThreadPoolExecutor() as threads:
+        (ours, ours_load_s, versions), (stock, stock_load_s, _) = threads.map(loaded, ["tuner", "triton"])
+    ours_s, found = ask(ours, "first_call")
+    stock_s, expected = ask(stock, "first_call")
     timer = "host_ms" if case == "tiny" else "gpu_ms"
-    rounds = []
+    times: dict[Worker, list[float]] = {ours: [], stock: []}
     for number in range(ROUNDS):
-        times = {program: ask(program, timer) for program in [ours, stock][:: 1 if number % 2 else -1]}
-        rounds.append((times[ours], times[stock]))
-    return {
+        for program in (ours, stock) if number % 2 else (stock, ours):
+            times[program].append(ask(program, timer))
+    return versions, {
+        "loading_s": {"tuner": ours_load_s, "triton": stock_load_s},
         "first_call_s": {"tuner": ours_s, "triton": stock_s},
-        "second_process_s": ask(again, "first_call")[0],
-        "tuned_ms": {
-            name: statistics.median(times)
-            for name, times in zip(("tuner", "triton"), zip(*rounds, strict=True), strict=True)
-        },
-        "gain": statistics.median(theirs / own for own, theirs in rounds),
+        "second_process_s": ask(loaded("tuner")[0], "first_call")[0],
+        "tuned_ms": {"tuner": statistics.median(times[ours]), "triton": statistics.median(times[stock])},
+        "gain": float(np.median(np.divide(times[stock], times[ours]))),
         "results_differ_by": float(np.linalg.norm(np.subtract(found, expected)) / np.linalg.norm(expected)),
         **ask(ours, "outcomes"),
     }
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
-
-        def start(case: str, side: str) -> tuple[Worker, dict[str, str]]:
-            program = stack.enter_context(closing(Worker("benchmarks.drop_in_cases:Program")))
-            return program, ask(program, "load", case, side == "tuner", f"{scratch}/{case}/{side}")
-
-        with ThreadPoolExecutor(16) as threads:  # All have imported what they need before any is timed.
-            started = {
-                case: [threads.submit(start, case, side) for side in ("tuner", "triton", "tuner")]
-                for case in sys.argv[1:] or CASES
-            }
-        figures = saved("drop_in").get("cases", {})
-        for case, programs in started.items():
-            figures[case] = compare(case, *(program.result()[0] for program in programs))
-            save("drop_in", programs[0].result()[1] | {"cases": figures})
-            for program in programs:
-                program.result()[0].close()
+    figures = saved("drop_in").get("cases", {})
+    for case in sys.argv[1:] or CASES:
+        with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+            versions, figures[case] = compare(case, scratch, stack)
+        save("drop_in", versions | {"cases": figures})
 
 
 if __name__ == "__main__":

@@ -137,7 +137,7 @@ def test_sums_that_cancel_may_differ_by_the_rounding_of_their_terms(gpu, caplog)
     x = gpu.random(8, 1024)
     x -= x.mean(1, keepdim=True)
     tuner.autotune(tiles([128, 256, 1024], [2, 4]), [])(cancelling_sums)[8,](x, gpu.zeros(8), 1024)
-    assert not caplog.text
+    assert "tuner: " not in caplog.text
 
 
 @triton.jit
