@@ -1,5 +1,6 @@
 """What the built-in kernels need of the spec: `sizeof`, crossed workloads, and data made by functions."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,8 @@ def buffers_with(body, reference=None, **spec):
     return Datasets(data, data.reference, data.reference_outputs).timed.buffers
 
 
-def test_an_init_function_reads_an_earlier_array_but_cannot_change_it():
+def test_an_init_function_reads_an_earlier_array_but_cannot_change_it(monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)  # Else it is tried on a tensor, which is a copy.
     _, x, z = buffers_with("return x[::-1]")
     np.testing.assert_array_equal(z.initial, x.initial[::-1])
     with pytest.raises(InputError, match="read-only"):
