@@ -11,7 +11,7 @@ from triton.language import constexpr
 
 from tuner.backends.triton import internals
 from tuner.backends.triton.internals import JITCallable
-from tuner.problem.subject import Subject
+from tuner.problem.subject import HOW_CHOSEN, Subject
 from tuner.records.hardware import Hardware
 from tuner.system.code_digest import behaviour_digest
 from tuner.system.digest import digest
@@ -22,8 +22,6 @@ from tuner.triton_autotune.packing import ModulePart, is_everywhere, scope_of
 TIMING = "adaptive samples, cold L2"
 CHECKS = "2"
 """The version of the rules that a call is checked by. Raise it, and every stored winner is tuned again."""
-HOW_CHOSEN = "its configurations, hooks, timer, grid or helpers"
-"""The key of a call's fingerprint that studies from before release 0.2.0 lack."""
 
 
 def subject_of(call: Invocation, candidates: Candidates, hardware: Hardware) -> Subject:

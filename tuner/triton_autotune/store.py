@@ -9,13 +9,12 @@ from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
-from tuner.problem.subject import Subject
+from tuner.problem.subject import HOW_CHOSEN, Subject
 from tuner.records.codecs import winner_from_json
 from tuner.study.database import Database
 from tuner.study.identity import study_name, workload_prefix
 from tuner.study.stored import current_studies
 from tuner.system.digest import digest
-from tuner.triton_autotune.identity import HOW_CHOSEN
 from tuner.triton_autotune.outcomes import CallOutcome
 from tuner.triton_autotune.settings import STORAGE, USUAL_STORAGE
 
