@@ -69,6 +69,18 @@ def test_a_removed_file_or_a_new_parameter_is_noted(named, change):
     assert "exporting what" in ran.err and files_in("after") == files_in("python")
 
 
+def test_a_study_of_a_header_that_is_gone_is_not_mixed_with_todays():
+    spec = write_kernel(
+        preamble='#if __has_include("more.h")\n#include "more.h"\n#endif', parameters={"A": [1]}
+    )
+    Path("more.h").write_text("// Empty.")
+    tuner.optimize(spec, workloads=["100"])
+    Path("more.h").unlink()
+    tuner.optimize(spec, workloads=["200"])
+    entries = cli("export", "-o", "out", "--json").json["entries"]
+    assert [entry["workload"] for entry in entries] == [{"N": 200}]
+
+
 def test_a_spec_from_python_exports_from_the_command_line():
     spec = load_kernel(write_kernel(parameters={"A": [1]})).document.data
     tuner.optimize(spec)

@@ -8,7 +8,7 @@ from tuner.backends.registry import BACKENDS, load_kernel
 from tuner.problem.language import OUTSIDE_VALUES
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.snapshot import SnapshotKernel
-from tuner.run.latest import identity_of
+from tuner.run.latest import differences
 from tuner.study.kept import KERNEL, kept_snapshot
 from tuner.study.stored import StoredStudy, reading
 from tuner.system import shipped
@@ -27,21 +27,14 @@ def identity_among(kernel: Kernel, fingerprints: Fingerprints) -> dict[str, str]
     return identity
 
 
-def _differences(identity: Mapping[str, str], fingerprint: Mapping[str, str]) -> list[str]:
-    """Without what was given from Python, which no spec says."""
-    measured = identity_of({"fingerprint": fingerprint})
-    own = [key for key in measured if key not in ("reference", "check") and not key.startswith("input ")]
-    return [key for key in dict.fromkeys([*identity, *own]) if measured.get(key) != identity.get(key)]
-
-
 def was_measured(kernel: Kernel, fingerprints: Fingerprints) -> bool:
     identity = identity_among(kernel, fingerprints)
-    return any(not _differences(identity, fingerprint) for fingerprint in fingerprints)
+    return any(not differences(identity, fingerprint) for fingerprint in fingerprints)
 
 
 def changes_since(study: StoredStudy, kernel: Kernel) -> str:
     fingerprint = study.attributes["fingerprint"]
-    changed = _differences(identity_among(kernel, [fingerprint]), fingerprint) or ["the spec's parameters"]
+    changed = differences(identity_among(kernel, [fingerprint]), fingerprint) or ["the spec's parameters"]
     return f"{', '.join(changed)} changed since {study.name} was measured"
 
 

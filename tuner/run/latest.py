@@ -16,6 +16,13 @@ def identity_of(attributes: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
+def differences(identity: Mapping[str, str], fingerprint: Mapping[str, str]) -> list[str]:
+    """The parts that are not the same. What was given from Python counts only if `identity` has it."""
+    measured = identity_of({"fingerprint": fingerprint})
+    own = [key for key in measured if key not in ("reference", "check") and not key.startswith("input ")]
+    return [key for key in dict.fromkeys([*identity, *own]) if measured.get(key) != identity.get(key)]
+
+
 def of_one_version(
     studies: Sequence[StoredStudy], identity: Mapping[str, str] | None = None
 ) -> list[StoredStudy]:
@@ -23,7 +30,7 @@ def of_one_version(
     if not (measured := [study for study in studies if not study.attributes["replayed"]]):
         return list(studies)
     identity = identity or identity_of(measured[-1].attributes)
-    return [study for study in measured if identity.items() <= study.attributes["fingerprint"].items()]
+    return [study for study in measured if not differences(identity, study.attributes["fingerprint"])]
 
 
 def newest_of_each(
