@@ -105,7 +105,7 @@ class RayBuildPool(BuildPool):
         while not self._ending.is_set():
             with suppress(GetTimeoutError):
                 return ray.get(task, timeout=_LOOK_EVERY_S)
-            looks = looks + 1
+            looks += 1
             if looks % 10 == 0 and not set(nodes) & set(living_nodes()):
                 raise MachineError("every node that could build is lost; the same command resumes")
         ray.cancel(task, force=True)

@@ -21,7 +21,7 @@ Fingerprints = Sequence[Mapping[str, str]]
 
 def identity_among(kernel: Kernel, fingerprints: Fingerprints) -> dict[str, str]:
     """Without the part that fingerprints from before release 0.2.0 lack, if there are no others."""
-    identity = dict(kernel.identity())
+    identity = kernel.identity()
     if not any(OUTSIDE_VALUES in fingerprint for fingerprint in fingerprints):
         identity.pop(OUTSIDE_VALUES, None)
     return identity

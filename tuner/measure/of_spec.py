@@ -76,8 +76,11 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
         "backend": backend_of(kernel).compiler_of(toolchain),
         "conf": options.conf and kernel.conf and str(kernel.conf.resolve()),
     }
-    functions = {"baseline": kernel.baseline, "reference": kernel.reference, "check": kernel.check}
-    confirmed_under = {"checks": CHECKS} | {key: f.digest() for key, f in functions.items() if f}
+    checked_under = _checked_under(kernel)
+    confirmed_under = {"checks": CHECKS}
+    if kernel.baseline:
+        confirmed_under["baseline"] = kernel.baseline.digest()
+    confirmed_under |= {key: checked_under[key] for key in ("reference", "check") if key in checked_under}
     if options.sanitize:
         confirmed_under["sanitized"] = "yes"
     return Subject(
@@ -93,7 +96,7 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
         problem.bytes,
         invocation=invocation if kernel.document.root else {},
         confirmed_under=confirmed_under,
-        checked_under=_checked_under(kernel),
+        checked_under=checked_under,
         conf=kernel.conf.name if kernel.conf else None,
         snapshot=_snapshot_of(kernel),
     )

@@ -282,8 +282,8 @@ class _ActiveWorkload:
         self._measuring += 1
 
         def record(measurement: Measurement) -> None:
-            self._measuring = self._measuring - 1
-            self._done = self._done + 1
+            self._measuring -= 1
+            self._done += 1
             recorded = self.job.record_result(measurement, started, self._task.guest)
             if not self._stopped and not self._task.observe(recorded):
                 self.stop()
@@ -307,7 +307,7 @@ class _ActiveWorkload:
         undo: Callable[[], None],
     ) -> None:
         def collect(future: Future[Any]) -> None:
-            self._busy = self._busy - 1
+            self._busy -= 1
             self._last_used = time.monotonic()
             try:
                 result = future.result()

@@ -5,6 +5,7 @@ The constructor reads a spec from top to bottom. Each part has a module of its o
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -131,6 +132,11 @@ class Kernel:
         return shipped.name_of(path) or str(path)
 
     def identity(self) -> dict[str, str]:
+        return dict(self._identity)
+
+    @cached_property
+    def _identity(self) -> dict[str, str]:
+        """Worked out once, since it reads every input file."""
         return identity(self.spec, self.document, self.source)
 
     def _check_choices(self) -> None:

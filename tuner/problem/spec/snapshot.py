@@ -78,6 +78,3 @@ class SnapshotKernel(Kernel):
             super().__init__(spec, document, languages, conf)
         self.conf = conf and Path(snapshot["conf"]["path"])
         self._identity = dict(snapshot["identity"])
-
-    def identity(self) -> dict[str, str]:
-        return self._identity
