@@ -4,14 +4,14 @@ import ctypes
 import os
 from types import SimpleNamespace
 
-from tuner.backends.host import runtime
+from tuner.backends.host import clock
 from tuner.measure import worker
 
 
 class MeasuringWorker(worker.MeasuringWorker):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        spun_ns, real_ns = ctypes.c_long(), runtime.time.perf_counter_ns
+        spun_ns, real_ns = ctypes.c_long(), clock.time.perf_counter_ns
         os.environ["SPUN_NS_AT"] = str(ctypes.addressof(spun_ns))
         # Kernels that never spin are timed as usual.
-        runtime.time = SimpleNamespace(perf_counter_ns=lambda: spun_ns.value or real_ns())
+        clock.time = SimpleNamespace(perf_counter_ns=lambda: spun_ns.value or real_ns())

@@ -67,6 +67,15 @@ def whole_program(stack, request):
     return of_spec(stack, "spec.yaml")
 
 
+def python_function(stack, request):
+    Path("f.py").write_text("def f(A):\n    return 2.0 + (A == 4)\n")
+    spec = {
+        "kernel": {"source": "f.py", "name": "f", "language": "python"},
+        "parameters": {"A": [1, 2, 3, 4]},
+    }
+    return of_spec(stack, spec)
+
+
 def triton_call(stack, request, **extras):
     import drop_in_kernels as kernels
 
@@ -98,6 +107,7 @@ MAKERS = {
     "the default's results": with_the_defaults_results,
     "a check": with_own_check,
     "a whole program": whole_program,
+    "a function": python_function,
     "a call and a vote": triton_call,
     "a call and a reference": partial(triton_call, reference=lambda x, y: {"out": x + y}),
     "a call and a check": partial(triton_call, check=lambda x, y, out: out == x + y),

@@ -102,7 +102,8 @@ def builds(spec, cache=None):
 
 
 def test_every_language_has_a_sample():
-    assert SAMPLES.keys() == LANGUAGES.keys()
+    """A function has neither arguments nor binaries. tests/function holds it to what applies."""
+    assert SAMPLES.keys() == {name for name in LANGUAGES if not BACKENDS[name].is_function}
 
 
 @languages

@@ -10,8 +10,9 @@ from support import cli
 import tuner
 from tuner.backends.python.loading import Modules
 from tuner.backends.registry import load_kernel
-from tuner.cluster.bundle import Bundle, under
+from tuner.cluster.bundle import Bundle
 from tuner.records.build import CompileFailure
+from tuner.system.files import under
 
 SCRIPT = """
 import no_such_library, math

@@ -6,7 +6,7 @@ import pytest
 from support import cli, statuses, write_kernel
 
 import tuner
-from tuner.backends.host.runtime import was_busy
+from tuner.backends.host.clock import was_busy
 from tuner.backends.registry import load_kernel
 from tuner.checking.doubts import beyond_the_card
 from tuner.problem.spec.problem import SpecProblem

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from pathlib import Path
+from typing import Self
 
 from tuner.backends.runtime import Runtime
 from tuner.problem.language import Language
@@ -14,15 +15,17 @@ AUTO = "auto"
 
 
 class Backend(Language):
-    """How a language's sources are read, built and run. It has no state, and is pickled to the workers."""
+    """How a language's sources are read, built and run. It is pickled to the workers."""
 
     second_compiler: str | None = None
     """What AUTO turns to when the first of COMPILERS refuses a source. Both must then parse a program that
     has no functions."""
 
     may_use_gpu = False
-    """Whether it is taken to use the machine's GPU, if there is one, though the tuner launches nothing there.
-    It then uses one GPU at most."""
+    """Whether it may use the machine's GPU, if there is one, though the tuner launches nothing there."""
+
+    worker: str | None = None
+    """The class of its measuring worker, if that is not the usual one."""
 
     @abstractmethod
     def find_toolchain(self, compiler: str) -> Toolchain:
@@ -47,6 +50,10 @@ class Backend(Language):
     @abstractmethod
     def compile(self, program: Program, toolchain: Toolchain, arch: str, scratch: Path) -> Build:
         """Runs in a build worker, in the source's folder. Raises CompileFailure."""
+
+    def on_cluster(self, has_gpus: bool) -> Self:
+        """Lets a language that runs on either kind of device choose one."""
+        return self
 
     def helper_program(self) -> Program | None:
         """What its runtime needs built, once for each device model."""

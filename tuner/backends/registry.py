@@ -17,6 +17,7 @@ LANGUAGES = {
     "triton": "tuner.backends.triton.backend:Triton",
     "cutile": "tuner.backends.cutile.backend:CuTile",
     "host": "tuner.backends.host.backend:Host",
+    "python": "tuner.backends.function.backend:PythonFunctions",
 }
 _UNNAMED = {
     "command": "tuner.backends.command.backend:WholeProgram",

@@ -10,13 +10,12 @@ from typing import Protocol, Self
 
 from tuner.backends.registry import BACKENDS
 from tuner.build.joining import submit_each
-from tuner.records.build import Build, Program, Toolchain, machines_fault
+from tuner.records.build import COMPILE_LIMIT_S, Build, Program, Toolchain, machines_fault
 from tuner.records.build_codec import build_key
 from tuner.system.background import finished
 from tuner.system.cores import available_cores
 from tuner.system.process import Worker, WorkerDied, WorkerTimedOut
 
-COMPILE_LIMIT_S = 300
 COMPILER = "tuner.build.worker:Compiler"
 _PAUSE_S = 0.5
 """Before a second try of a build that the machine failed."""
@@ -52,6 +51,19 @@ class BuildStore(Protocol):
     def get(self, key: str) -> Build | None: ...
 
     def put(self, key: str, build: Build) -> None: ...
+
+
+class InMemory:
+    """Builds that this process has seen, of a compiler whose own cache keeps them beyond that."""
+
+    def __init__(self) -> None:
+        self._builds: dict[str, Build] = {}
+
+    def get(self, key: str) -> Build | None:
+        return self._builds.get(key)
+
+    def put(self, key: str, build: Build) -> None:
+        self._builds[key] = build
 
 
 class BuildPool:

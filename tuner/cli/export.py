@@ -12,7 +12,7 @@ def command(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     kernel: Annotated[str | None, Argument(help="The spec; by default the one that was tuned.")] = None,
     format: Annotated[
-        str, Option(metavar="json|csv|cpp|python", help="A table, or code with cubins.")
+        str, Option(metavar="json|csv|cpp|python|vllm|winners", help="A table, or code with cubins.")
     ] = "json",
     max_variants: Annotated[
         int | None, Option(metavar="K", min=1, help="Use only the K configurations that lose least.")

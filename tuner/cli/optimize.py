@@ -91,7 +91,7 @@ def command(
         Path | None, Option(metavar="DIR", help="At the end, export this run's winners to the folder.")
     ] = None,
     export_format: Annotated[
-        str | None, Option(metavar="json|csv|cpp|python", help="As in `tuner export`; by default json.")
+        str | None, Option(metavar="FORMAT", help="As in `tuner export`; by default json.")
     ] = None,
     json: flags.Json = False,
 ) -> None:

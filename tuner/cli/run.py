@@ -59,7 +59,7 @@ def command(
             chosen[name] = value_like(text, examples[name])
         except ValueError as expected:
             raise InputError(f"--set {name}={text}: it takes {expected}") from None
-    with Machine(loaded, options) as machine, redirect_stdout(sys.stderr):
+    with Machine(loaded, options, workload) as machine, redirect_stdout(sys.stderr):
         problem = problem_of(loaded, workload, machine.hardware)
         live = device_of(machine, problem, options)
         configuration = loaded.completed(problem.first | chosen, problem.context)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from tuner.system.errors import MachineError
 
 if TYPE_CHECKING:
+    from tuner.backends.base import Backend
     from tuner.measure.device_pool import DevicePool
     from tuner.measure.options import MeasureOptions
     from tuner.problem.spec.kernel import Kernel
@@ -17,7 +18,9 @@ TESTED_RAY = "2.61"
 _INSTALL = f"`pip install 'ray=={TESTED_RAY}.*'` (the ray extra)"
 
 
-def ray_pools(stack: ExitStack, kernel: "Kernel", options: "MeasureOptions") -> "list[DevicePool]":
+def ray_pools(
+    stack: ExitStack, kernel: "Kernel", options: "MeasureOptions", backend: "Backend"
+) -> "list[DevicePool]":
     if not find_spec("ray"):
         raise MachineError(f"--executor ray needs {_INSTALL}")
     found = version("ray")
@@ -25,4 +28,4 @@ def ray_pools(stack: ExitStack, kernel: "Kernel", options: "MeasureOptions") -> 
         raise MachineError(f"--executor ray works with Ray {TESTED_RAY}, and this is {found}; {_INSTALL}")
     from tuner.cluster.pools import open_pools
 
-    return open_pools(stack, kernel, options)
+    return open_pools(stack, kernel, options, backend)

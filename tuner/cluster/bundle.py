@@ -11,7 +11,7 @@ from typing import Self
 from tuner.problem.language import Source
 from tuner.records.build import Program
 from tuner.system.digest import digest
-from tuner.system.files import read_bytes
+from tuner.system.files import read_bytes, under
 
 _INCLUDED = re.compile(rb'#[ \t]*(?:include|define[ \t]+\w+)[ \t]*["<]([\w./ +-]{1,200})[">]')
 _PATH_IN_FLAG = re.compile(r"(|-I|-isystem|-include|--include-path|--pre-include)([=\s]?)(/.+)")
@@ -60,10 +60,6 @@ def _with_links(source: Source) -> dict[Path, bytes]:
                     found[path] = source.files[real]
                     waiting.append(path)
     return found
-
-
-def under(root: Path, path: Path) -> Path:
-    return root / path.relative_to(path.anchor)
 
 
 def moved(program: Program, root: Path) -> Program:

@@ -13,13 +13,14 @@ import tuner
 from tuner.backends.host.runtime import this_cpu
 from tuner.backends.registry import BACKENDS
 from tuner.build.pool import COMPILER, compile_in
-from tuner.cluster.bundle import Bundle, moved, under
+from tuner.cluster.bundle import Bundle, moved
 from tuner.measure.gpu_lock import reserved
 from tuner.measure.measurer import ask_driver
 from tuner.measure.worker import Baseline
 from tuner.records.build import Build, Program, Toolchain
 from tuner.records.hardware import Hardware
 from tuner.system.errors import MachineError, TunerError
+from tuner.system.files import under
 from tuner.system.process import Worker, WorkerDied, WorkerTimedOut
 
 LINGER_S = 3

@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayError
 
 import tuner
-from tuner.backends.registry import backend_of
+from tuner.backends.base import Backend
 from tuner.build.cache import Cache
 from tuner.build.choice import choose_compiler, first_toolchain
 from tuner.build.pool import BuildPool
@@ -34,16 +34,18 @@ GRACE_S = 30
 MAX_JOBS = 1024
 
 
-def open_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> list[DevicePool]:
-    backend = backend_of(kernel)
+def open_pools(
+    stack: ExitStack, kernel: Kernel, options: MeasureOptions, backend: Backend
+) -> list[DevicePool]:
     toolchain = first_toolchain(kernel, options.backend)
     cache = Cache(options.cache_dir)
     with BuildPool(toolchain, "", cache, 1, kernel.source.require_unchanged) as here:
         choose_compiler(here, kernel, options.backend)
     toolchain = here.toolchain
     stack.enter_context(connected(options.ray_address))
-    on_gpu = backend.on_gpu
     nodes = [node for node in living_nodes() if node.cores or node.gpus]
+    backend = backend.on_cluster(any(node.gpus for node in nodes))
+    on_gpu = backend.on_gpu
     if on_gpu and not any(node.gpus for node in nodes):
         raise MachineError("the Ray cluster has no GPU; check `ray status` and CUDA_VISIBLE_DEVICES")
     surveys = _accepted(nodes, backend.name, toolchain)
@@ -54,7 +56,7 @@ def open_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> lis
         for number in range(node.gpus if on_gpu else min(node.cores, max(node.cores // 2, 1)))
     ]
     places = sorted(places, key=lambda place: place[0])[: options.workers]
-    processors = _processors(stack, [node for _, node in places], kernel, on_gpu)
+    processors = _processors(stack, [node for _, node in places], kernel, backend)
     # A host kernel may be built with -march=native.
     builders = {
         target_of(hardware): [n for n, s in surveys.items() if n.cores and (on_gpu or s.cpu == hardware)]
@@ -103,15 +105,18 @@ def _accepted(nodes: Sequence[Node], language: str, toolchain: Toolchain) -> dic
     return accepted
 
 
-def _processors(stack: ExitStack, nodes: Sequence[Node], kernel: Kernel, on_gpu: bool) -> list[Processor]:
+def _processors(stack: ExitStack, nodes: Sequence[Node], kernel: Kernel, backend: Backend) -> list[Processor]:
     """One for each entry of `nodes` whose GPU or core is free."""
+    on_gpu = backend.on_gpu
     bundle = ray.put(Bundle.beside(kernel.baseline.path) if kernel.baseline else Bundle({}))
     actors: Any = ray.remote(MeasuringActor)
     opening = {}
     for node in nodes:
         # A node's only core is shared with its compiler.
         needs = {"num_gpus": int(on_gpu), "num_cpus": int(not on_gpu and node.cores > 1)}
-        actor = actors.options(**needs, label_selector=among([node])).remote(measurer.WORKER, bundle)
+        actor = actors.options(**needs, label_selector=among([node])).remote(
+            backend.worker or measurer.WORKER, bundle
+        )
         stack.callback(ray.kill, actor)
         opening[actor.open.remote(on_gpu)] = node, actor
     kind = "GPU" if on_gpu else "core"

@@ -70,7 +70,7 @@ def verify(
         yield Check("spec", False, "stale: its parameters or workload variables changed")
         return
     yield from _builds(kernel, entries, options)
-    if kernel.language.on_gpu and options.device is None and driver_is_absent():
+    if all(entry.arch for entry in entries) and options.device is None and driver_is_absent():
         yield Check("results and speed", None, "not checked: this machine has no NVIDIA driver")
     else:
         yield from _runs(kernel, entries, options, max_regression)
@@ -119,7 +119,7 @@ def _runs(
     kernel: Kernel, entries: Sequence[ManifestEntry], options: Options, max_regression: float
 ) -> Iterator[Check]:
     compiler = backend_of(kernel).compiler_of(entries[0].toolchain)
-    with Machine(kernel, replace(options, backend=compiler)) as machine:
+    with Machine(kernel, replace(options, backend=compiler), entries[0].workload) as machine:
         here = [entry for entry in entries if entry.arch == machine.hardware.arch]
         if not here:
             yield Check(

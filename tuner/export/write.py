@@ -14,6 +14,7 @@ from tuner.export.python import python_files
 from tuner.export.rules import Rules
 from tuner.export.table import TableEntry, entries_of, studies_of, studies_to_export
 from tuner.export.versions import as_measured, changes_since, identity_among, was_measured
+from tuner.export.vllm import vllm_files
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.values import names_in
 from tuner.replay.table import cell_text, column_name
@@ -25,7 +26,7 @@ from tuner.system.replacing import replace_files
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("json", "csv", "cpp", "python")
+FORMATS = ("json", "csv", "cpp", "python", "vllm", "winners")
 _TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed")
 
 
@@ -57,12 +58,14 @@ def export(
         log.warning("%s; exporting what it measured", changes)
         identity = identity_of(measured[-1].attributes)
     entries = entries_of(studies_to_export(studies, identity), max_variants)
+    if entries[0].study.replayed and format not in ("json", "csv"):
+        raise InputError("replayed winners were never checked here, so they export only as json or csv")
     if is_code:
-        if entries[0].study.replayed:
-            raise InputError("replayed winners were never checked here, so they export only as json or csv")
         if not kernel:
             raise InputError(f"{format} needs the kernel's spec: tuner export SPEC --format {format}")
         files = (cpp_files if format == "cpp" else python_files)(Rules(kernel, entries, cache_dir))
+    elif format == "vllm":
+        files = vllm_files(entries)
     else:
         rows = [_row(entry) for entry in entries]
         table = _json_table(rows, entries[0].study) if format == "json" else _csv_table(rows)

@@ -60,6 +60,7 @@ class DevicePool:
     measurers: list[Measurer]
     pool: BuildPool
     memory: MemoryBudget
+    backend: Backend
 
     def build(self, program: Program, *, retry: bool = False) -> Future[Build]:
         return self.pool.submit(program, retry=retry, arch=target_of(self.hardware))
@@ -87,7 +88,11 @@ def pools_by_model(
         hardware = alike[0].hardware
         # Computing a reference would disturb a kernel that is timed on the same CPU.
         devices = DevicePool(
-            hardware, [], pool, MemoryBudget(1 / len(models), looks_ahead=remote or bool(hardware.arch))
+            hardware,
+            [],
+            pool,
+            MemoryBudget(1 / len(models), looks_ahead=remote or bool(hardware.arch)),
+            backend,
         )
         program = backend.helper_program()
         helpers = devices.build(program, retry=True) if program else None

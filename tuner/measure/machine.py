@@ -1,5 +1,6 @@
 """This machine's build pool and measurers, which all workloads of a run share."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Self
@@ -17,6 +18,7 @@ from tuner.measure.measurer import Processor, ask_driver
 from tuner.measure.options import DeviceChoice, MeasureOptions
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
+from tuner.records.values import Workload
 from tuner.system.background import in_background
 from tuner.system.errors import InputError
 from tuner.system.process import Worker
@@ -29,8 +31,8 @@ def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> li
     gpus = chosen_gpus(uses_gpu(kernel, options.device), options.device)[: options.workers]
     if backend.may_use_gpu and len(gpus) > 1:
         raise InputError(f"--device {options.device}: a whole program's runs take turns; choose one GPU")
-    if gpus and options.workers and options.device is None:
-        raise InputError("--workers: say which GPUs with --device all or --device 0,1")
+    if gpus:
+        require_named_gpus(options)
     start = partial(Worker, measurer.WORKER)
     workers = [stack.enter_context(closing(start())) for _ in gpus or range(options.workers or 1)]
     asked = [
@@ -48,20 +50,36 @@ def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> li
             Processor(f"GPU {gpu}", hardware.result(), gpu, worker, start)
             for gpu, hardware, worker in zip(gpus, asked, workers, strict=False)
         ] or [Processor("the CPU", this_cpu(), None, worker, start) for worker in workers]
-    # In one order, so that two runs never wait for each other. The measurers close before the locks do.
     if gpus:
-        for processor in sorted(processors, key=lambda processor: processor.hardware.uuid):
-            stack.enter_context(reserved(processor.hardware, processor.name))
+        reserve_all(stack, processors)
     return pools_by_model(stack, processors, backend, pool, remote=False)
+
+
+def require_named_gpus(options: MeasureOptions) -> None:
+    if options.workers and options.device is None:
+        raise InputError("--workers: say which GPUs with --device all or --device 0,1")
+
+
+def reserve_all(stack: ExitStack, processors: Sequence[Processor]) -> None:
+    """In one order, so that two runs never wait for each other. The measurers close before the locks do."""
+    for processor in sorted(processors, key=lambda processor: processor.hardware.uuid):
+        stack.enter_context(reserved(processor.hardware, processor.name))
 
 
 class Machine(DevicePool):
     """One GPU or core of this machine, for the commands that use no more."""
 
-    def __init__(self, kernel: Kernel, options: MeasureOptions) -> None:
+    def __init__(self, kernel: Kernel, options: MeasureOptions, first: Workload | None = None) -> None:
+        """`first` is the workload that it is wanted for, by default the spec's."""
         gpu_index(uses_gpu(kernel, options.device), options.device)
         with ExitStack() as stack:
-            (devices,) = local_pools(stack, kernel, options)
+            if kernel.language.is_function:
+                from tuner.measure.function.code_of import code_of
+                from tuner.measure.function.pools import function_pools
+
+                (devices,) = function_pools(stack, kernel, code_of(kernel, {}), first or {}, options, 0)
+            else:
+                (devices,) = local_pools(stack, kernel, options)
             super().__init__(**vars(devices))
             self._stack = stack.pop_all()
 
@@ -83,7 +101,7 @@ def count_gpus() -> int:
 
 
 def uses_gpu(kernel: Kernel, device: DeviceChoice | None) -> bool:
-    """A whole program is taken to use the machine's GPU, if there is one, unless `--device cpu` denies it."""
+    """A program or a function may use the machine's GPU, if there is one, unless `--device cpu` denies it."""
     if not backend_of(kernel).may_use_gpu:
         return kernel.language.on_gpu
     return str(device).lower() not in ("cpu", "host") and (device is not None or not driver_is_absent())

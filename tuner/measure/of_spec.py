@@ -17,7 +17,7 @@ from tuner.measure.sanitizer import find_sanitizer
 from tuner.measure.timing import ProgramPolicy
 from tuner.measure.worker import Baseline
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import ProgramProblem, SpecProblem
+from tuner.problem.spec.problem import FunctionProblem, ProgramProblem, SpecProblem
 from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
 from tuner.records.objectives import in_fingerprint
@@ -28,12 +28,20 @@ from tuner.system.errors import InputError
 def device_of(
     devices: DevicePool, problem: SpecProblem, options: MeasureOptions, given: Given | None = None
 ) -> LiveDevice:
+    if options.sanitize and isinstance(problem, FunctionProblem):
+        raise InputError(
+            "--sanitize is for GPU kernels; for a function, put compute-sanitizer before `tuner run`"
+        )
     if options.sanitize and not problem.kernel.language.on_gpu:
         raise InputError("--sanitize is for GPU kernels; for a host kernel, leave it out")
     if options.sanitize and options.ray_address is None:
         find_sanitizer()  # Its lack shows before the search, not after it.
     if isinstance(problem, ProgramProblem):
         return _of_program(devices, problem, options)
+    if options.policy.rotating is not None:
+        options = replace(options, policy=replace(options.policy, rotating=problem.kernel.rotating))
+    if isinstance(problem, FunctionProblem):
+        return _of_function(devices, problem, options)
     return _of_kernel(devices, problem, options, given)
 
 
@@ -44,12 +52,16 @@ def _of_program(devices: DevicePool, problem: ProgramProblem, options: MeasureOp
     return LiveDevice(devices, subject, problem, ProgramsOwn(), AllOf([]), options)
 
 
+def _of_function(devices: DevicePool, problem: FunctionProblem, options: MeasureOptions) -> LiveDevice:
+    from tuner.measure.function.devices import function_device
+
+    return function_device(devices, _subject(devices, problem, options), problem, options)
+
+
 def _of_kernel(
     devices: DevicePool, problem: SpecProblem, options: MeasureOptions, given: Given | None
 ) -> LiveDevice:
     kernel = problem.kernel
-    if options.policy.rotating is not None:
-        options = replace(options, policy=replace(options.policy, rotating=kernel.rotating))
     data = Data(problem, given)
     oracle = oracle_of(data)
     arguments = GeneratedArguments(data, oracle, devices.memory, devices.hardware, options.policy.cold_l2)
@@ -104,7 +116,7 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
 
 def _checked_under(kernel: Kernel) -> dict[str, str]:
     """A fingerprint has the files of these functions, and not the helpers that those import."""
-    functions = {"reference": kernel.reference, "check": kernel.check}
+    functions = {"reference": kernel.reference, "check": kernel.check, "inputs": kernel.inputs}
     for leaf in kernel.leaves:
         init = leaf.argument.init or ""
         if ".py:" in init:

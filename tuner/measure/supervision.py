@@ -87,6 +87,17 @@ class KernelSupervisor:
         return True
 
 
+class FunctionSupervisor(KernelSupervisor):
+    """For functions, whose new worker takes seconds to load. What one raises is its own doing, but for a lack
+    of memory."""
+
+    def _is_own_fault(self, failure: Failure, configuration: Configuration, check: Recheck) -> bool:
+        has_raised = failure.status in ("launch_error", "compile_error") and not failure.fatal
+        if has_raised and "outofmemory" not in failure.reason.lower():
+            return True
+        return super()._is_own_fault(failure, configuration, check)
+
+
 class ProgramSupervisor:
     """For whole programs. The time that one reports says nothing of its set-up, so the wall time counts."""
 

@@ -3,12 +3,13 @@
 import inspect
 import os
 import statistics
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -74,29 +75,115 @@ class Report:
     found: Sequence[Found] = ()
 
 
-class MeasuringWorker:
-    """The object that a `Measurer` calls in its worker process. Its methods raise Failure."""
+class Inspecting(Protocol):
+    """The checks around a timing. Its methods raise Failure."""
+
+    @property
+    def has_arrays(self) -> bool: ...
+
+    def bound(self, candidate: Candidate) -> AbstractContextManager[Launcher]: ...
+
+    def before_timing(self, launch: Launcher, evidence: Evidence) -> None: ...
+
+    def after_timing(self, launch: Launcher, evidence: Evidence) -> None: ...
+
+
+class TimingWorker(ABC):
+    """What every measuring worker does: it times a configuration between two checks, and holds final rounds.
+
+    A `Measurer` calls it in its worker process. Its methods raise Failure.
+    """
+
+    _inspector: Inspecting
 
     def __init__(self, scratch: Path, deadline: Deadline) -> None:
         self._scratch = scratch
         self._deadline = deadline
         self._held = ExitStack()
         self._timers: list[Callable[[], float | Consumption]] = []
-        self._baselines: dict[NamedFunction, Callable[..., Launcher]] = {}
 
     def describe_gpu(self, index: int) -> Hardware:
         from tuner.backends.gpu.calls import describe_gpu
 
         return describe_gpu(index)
 
-    def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
-        os.environ[HELD_BY_PARENT] = hardware.uuid
-        self._runtime = backend.open_runtime(gpu, hardware, helpers, self._scratch)
-        self._gpu_number = gpu or 0
-        self._hardware = hardware
-
     def require_energy_counter(self, hardware: Hardware) -> None:
         self._energy_counter(hardware)()
+
+    def measure(self, candidate: Candidate, instructions: Instructions) -> Report:
+        inspector = self._inspector
+        evidence = instructions.evidence()
+        spill_bytes = candidate.build.resources.get("spill_bytes", 0)
+        with inspector.bound(candidate) as launch:
+
+            def open_timer(time_ms: float | None) -> AbstractContextManager[Timer]:
+                return self._timer(launch, self._batch(time_ms, instructions) if time_ms else 1, instructions)
+
+            inspector.before_timing(launch, evidence)
+            samples = instructions.policy.take_samples(open_timer, instructions.best_ms, spill_bytes)
+            flags = self._disturbances()
+            inspector.after_timing(launch, evidence)
+        time_ms = statistics.median(samples)
+        return Report(time_ms, timing.spread(samples), len(samples), flags, evidence.sizes, evidence.found)
+
+    def hold(self, contestant: Candidate | Baseline, instructions: Instructions) -> int:
+        """Checks a contestant of the final rounds and keeps it loaded. Returns its number for `sample`."""
+        baseline = contestant if isinstance(contestant, Baseline) else None
+        with ExitStack() as stack:
+            launch = stack.enter_context(self._contestant(contestant))
+            # A library need not round as well as the kernels that are tuned.
+            self._inspector.before_timing(launch, Evidence(instructions.timeout_s, lenient=bool(baseline)))
+            batch = 1
+            if self._is_batched(instructions):
+                with self._timer(launch, 1, instructions, baseline) as single:
+                    batch = self._batch(min(single(), single()), instructions)
+            timer = stack.enter_context(self._timer(launch, batch, instructions, baseline))
+            self._timers.append(
+                partial(self._consumption, timer, instructions) if instructions.window_s else timer
+            )
+            self._held.enter_context(stack.pop_all())
+        return len(self._timers) - 1
+
+    def sample(self, number: int) -> Any:
+        """A time in ms, or a `Consumption` of what was held for windows."""
+        return self._timers[number]()
+
+    def release(self) -> tuple[str, ...]:
+        """Ends the final rounds, and returns what disturbed them."""
+        self._held.close()
+        self._timers.clear()
+        return self._disturbances()
+
+    @abstractmethod
+    def _contestant(self, contestant: Candidate | Baseline) -> AbstractContextManager[Launcher]:
+        """Binds it to the timed data."""
+
+    @abstractmethod
+    def _timer(
+        self, launch: Launcher, batch: int, instructions: Instructions, baseline: Baseline | None = None
+    ) -> AbstractContextManager[Timer]: ...
+
+    @abstractmethod
+    def _prepares_each_run(self, instructions: Instructions) -> bool:
+        """Whether something must be restored or taken out of the cache between two launches."""
+
+    @abstractmethod
+    def _disturbances(self) -> tuple[str, ...]: ...
+
+    def _take(self, hardware: Hardware) -> None:
+        os.environ[HELD_BY_PARENT] = hardware.uuid
+        self._hardware = hardware
+
+    def _sample(self, timer: Timer, instructions: Instructions) -> float:
+        self._deadline.allow(instructions.timeout_s)
+        return max(timer(), 1e-6)
+
+    def _batch(self, time_ms: float, instructions: Instructions) -> int:
+        batch_for = energy.batch_for if instructions.window_s else timing.batch_for
+        return batch_for(time_ms) if self._is_batched(instructions) else 1
+
+    def _is_batched(self, instructions: Instructions) -> bool:
+        return self._inspector.has_arrays and not self._prepares_each_run(instructions)
 
     def _energy_counter(self, hardware: Hardware) -> energy.Counter:
         if not hardware.arch:
@@ -104,6 +191,30 @@ class MeasuringWorker:
         from tuner.backends.gpu.energy_counter import EnergyCounter
 
         return EnergyCounter(hardware)
+
+    def _consumption(self, timer: Timer, instructions: Instructions) -> Consumption:
+        assert instructions.window_s
+        counter = self._energy_counter(self._hardware)
+        between = None
+        if self._prepares_each_run(instructions):
+            with self._timer(lambda: None, 1, instructions) as preparing:
+                between = energy.measure_window(preparing, counter, instructions.window_s)
+        return energy.measure_window(timer, counter, instructions.window_s).consumption(between)
+
+
+class MeasuringWorker(TimingWorker):
+    """The worker of kernels and whole programs, whose arrays a runtime holds."""
+
+    _inspector: Inspector
+
+    def __init__(self, scratch: Path, deadline: Deadline) -> None:
+        super().__init__(scratch, deadline)
+        self._baselines: dict[NamedFunction, Callable[..., Launcher]] = {}
+
+    def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
+        self._take(hardware)
+        self._runtime = backend.open_runtime(gpu, hardware, helpers, self._scratch)
+        self._gpu_number = gpu or 0
 
     def load(self, datasets: Sequence[Dataset]) -> Any:
         """Those that every configuration is checked on, the timed one first."""
@@ -145,55 +256,19 @@ class MeasuringWorker:
         buffers = [replace(b, expected=None) for b in self._inspector.buffers_of(candidate)]
         sanitizer.sanitize(self._gpu_number, candidate, buffers, self._scratch)
 
-    def measure(self, candidate: Candidate, instructions: Instructions) -> Report:
-        inspector = self._inspector
-        evidence = instructions.evidence()
-        spill_bytes = candidate.build.resources.get("spill_bytes", 0)
-        with inspector.bound(candidate) as launch:
-
-            def open_timer(time_ms: float | None) -> AbstractContextManager[Timer]:
-                return self._timer(launch, self._batch(time_ms, instructions) if time_ms else 1, instructions)
-
-            inspector.before_timing(launch, evidence)
-            samples = instructions.policy.take_samples(open_timer, instructions.best_ms, spill_bytes)
-            flags = self._runtime.disturbances()
-            inspector.after_timing(launch, evidence)
-        time_ms = statistics.median(samples)
-        return Report(time_ms, timing.spread(samples), len(samples), flags, evidence.sizes, evidence.found)
-
-    def hold(self, contestant: Candidate | Baseline, instructions: Instructions) -> int:
-        """Checks a contestant of the final rounds and keeps it loaded. Returns its number for `sample`."""
+    @contextmanager
+    def _contestant(self, contestant: Candidate | Baseline) -> Iterator[Launcher]:
         self._inspector.use(0)
-        with ExitStack() as stack:
-            baseline = None
-            if isinstance(contestant, Baseline):
-                baseline = contestant
-                stack.enter_context(_blamed_on(baseline))
-                launch = self._bind_baseline(baseline, self._runtime.baseline_arguments())
-                self._runtime.run(launch)  # A library loads itself in its first call, with no deadline.
-            else:
-                launch = stack.enter_context(self._inspector.bound(contestant))
-            # A library need not round as well as the kernels that are tuned.
-            self._inspector.before_timing(launch, Evidence(instructions.timeout_s, lenient=bool(baseline)))
-            batch = 1
-            if self._is_batched(instructions):
-                with self._timer(launch, 1, instructions, baseline) as single:
-                    batch = self._batch(min(single(), single()), instructions)
-            timer = stack.enter_context(self._timer(launch, batch, instructions, baseline))
-            self._timers.append(
-                partial(self._consumption, timer, instructions) if instructions.window_s else timer
-            )
-            self._held.enter_context(stack.pop_all())
-        return len(self._timers) - 1
+        if isinstance(contestant, Candidate):
+            with self._inspector.bound(contestant) as launch:
+                yield launch
+            return
+        with _blamed_on(contestant):
+            launch = self._bind_baseline(contestant, self._runtime.baseline_arguments())
+            self._runtime.run(launch)  # A library loads itself in its first call, with no deadline.
+            yield launch
 
-    def sample(self, number: int) -> Any:
-        """A time in ms, or a `Consumption` of what was held for windows."""
-        return self._timers[number]()
-
-    def release(self) -> tuple[str, ...]:
-        """Ends the final rounds, and returns what disturbed them."""
-        self._held.close()
-        self._timers.clear()
+    def _disturbances(self) -> tuple[str, ...]:
         return self._runtime.disturbances()
 
     def _bind_baseline(self, baseline: Baseline, arguments: Mapping[str, Any]) -> Launcher:
@@ -207,34 +282,14 @@ class MeasuringWorker:
         arguments = {name: value for name, value in arguments.items() if name not in workspaces}
         return function(**{**asked, **arguments, **baseline.scalars})
 
-    def _batch(self, time_ms: float, instructions: Instructions) -> int:
-        batch_for = energy.batch_for if instructions.window_s else timing.batch_for
-        return batch_for(time_ms) if self._is_batched(instructions) else 1
-
-    def _is_batched(self, instructions: Instructions) -> bool:
-        return self._inspector.has_arrays and not self._prepares_each_run(instructions)
-
     def _prepares_each_run(self, instructions: Instructions) -> bool:
         restores = any(buffer.needs_restoring for buffer in self._inspector.buffers)
         return instructions.policy.cold_l2 or (restores and instructions.policy.rotating is None)
-
-    def _consumption(self, timer: Timer, instructions: Instructions) -> Consumption:
-        assert instructions.window_s
-        counter = self._energy_counter(self._hardware)
-        between = None
-        if self._prepares_each_run(instructions):
-            with self._timer(lambda: None, 1, instructions) as preparing:
-                between = energy.measure_window(preparing, counter, instructions.window_s)
-        return energy.measure_window(timer, counter, instructions.window_s).consumption(between)
 
     @contextmanager
     def _timer(
         self, launch: Launcher, batch: int, instructions: Instructions, baseline: Baseline | None = None
     ) -> Iterator[Timer]:
-        def sample() -> float:
-            self._deadline.allow(instructions.timeout_s)
-            return max(timer(), 1e-6)
-
         names = instructions.policy.rotating
         if names is None:
             opening = self._runtime.timer(launch, batch, instructions.policy.cold_l2)
@@ -242,7 +297,7 @@ class MeasuringWorker:
             rotation = Rotation(names, partial(self._bind_baseline, baseline) if baseline else None)
             opening = self._runtime.rotating_timer(launch, batch, rotation)
         with opening as timer:
-            yield sample
+            yield partial(self._sample, timer, instructions)
 
 
 @contextmanager

@@ -125,8 +125,11 @@ def users_code(where: str) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        frames = [
-            f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)
-        ]
-        place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-        raise InputError(f"{where}: {type(error).__name__}{place}: {error}") from error
+        raise InputError(f"{where}: {describe_error(error)}") from error
+
+
+def describe_error(error: BaseException) -> str:
+    """With the last place in the user's own code that it passed."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(_LIBRARIES)]
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{place}: {error}"

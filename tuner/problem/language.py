@@ -90,6 +90,8 @@ class Language(ABC):
     """Its `kernel.language`."""
     on_gpu: bool
     """Whether it ends in a cubin and launches, which exports then hold. Else it runs on the CPU."""
+    is_function = False
+    """Whether its kernel is a Python function, which has inputs in place of arguments and launches."""
     builds_for_arguments = False
     """Whether each launch is built on its own, and the compiler then says how to launch it."""
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tuner.records.calls import Call, Convention
+from tuner.records.values import Configuration, Workload
 
 log = logging.getLogger(__name__)
+
+COMPILE_LIMIT_S = 300
 
 # nvcc and c++ report their tools' deaths and system errors only in words, with a plain exit status.
 _MACHINES_FAULT = re.compile(
@@ -39,6 +42,16 @@ class Program:
     """The one launch that it is for, in a language that builds a kernel for its arguments."""
     limit_s: float | None = None
     """How long its build may take, in place of the usual."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionProgram(Program):
+    """A call of a Python function, which is made ahead so that the function compiles what it needs."""
+
+    variables: Workload
+    configuration: Configuration
+    parameters: tuple[str, ...]
+    """Those that any configuration has."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +111,14 @@ class Build:
                 shared_bytes = function.shared_bytes + function.convention.shared_bytes
                 most["shared_bytes"] = max(most["shared_bytes"], shared_bytes)
         return most
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rehearsed(Build):
+    """What is known of a function's call once it has been made ahead."""
+
+    first_call_s: float
+    """How long the measuring worker may take to load or compile what it needs."""
 
 
 def machines_fault(messages: str) -> str:

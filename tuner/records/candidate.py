@@ -7,6 +7,7 @@ from tuner.records.build import Build
 from tuner.records.command import Run, command_key
 from tuner.records.keys import binary_key
 from tuner.records.steps import Step
+from tuner.records.values import Configuration
 from tuner.system.digest import digest
 
 
@@ -37,3 +38,15 @@ class ProgramCandidate(Candidate):
     @cached_property
     def key(self) -> str:
         return command_key(self.build, self.run)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionCandidate(Candidate):
+    """A function's parameters. Nothing is known of what it launches, so no two configurations are twins."""
+
+    configuration: Configuration
+    first_call_s: float
+
+    @cached_property
+    def key(self) -> str:
+        return digest(self.configuration)

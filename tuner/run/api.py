@@ -2,17 +2,16 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Literal
 
-from tuner.backends.registry import load_kernel
 from tuner.checking.given import Check, Reference
-from tuner.measure.given_baseline import given_baseline
 from tuner.measure.options import DeviceChoice
-from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
-from tuner.problem.spec.workloads import Weighted, WorkloadSource, resolve_workloads
-from tuner.run.arguments import given_of
+from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource
+from tuner.problem.spec.workloads import Weighted, WorkloadSource
+from tuner.records.values import Value
+from tuner.run.arguments import Tuned, tuned_of
 from tuner.run.job import Progress
 from tuner.run.options import DEFAULT_STORAGE, Options
 from tuner.run.results import Result, StudyResult, best_for_all
@@ -29,11 +28,15 @@ PathLike = str | os.PathLike[str]
 
 
 def optimize(
-    kernel: KernelSource | None = None,
+    kernel: KernelSource | Callable[..., Any] | None = None,
     *,
+    parameters: Mapping[str, Iterable[Value]] | None = None,
+    constraints: Sequence[str] | str | None = None,
+    default: Mapping[str, Value] | None = None,
+    tolerance: Mapping[str, float] | None = None,
     conf: PathLike | None = None,
     workloads: Sequence[WorkloadSource] | WorkloadSource = (),
-    inputs: Mapping[str, Any] | None = None,
+    inputs: Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None = None,
     reference: Reference | None = None,
     check: Check | None = None,
     baseline: Callable[..., Any] | None = None,
@@ -63,18 +66,26 @@ def optimize(
     timeout_s: float | None = None,
     progress: Callable[[Progress], None] | None = None,
 ) -> Result:
-    """Tunes a kernel, or resumes its study, and returns the winner with every measurement.
+    """Tunes a kernel or a function, or resumes its study, and returns the winner with every measurement.
 
     >>> result = tuner.optimize("scale.yaml", inputs={"x": x}, reference=lambda x: {"y": 2 * x})
     >>> result.best.params, result.best.time_ms
+    >>> tuner.optimize(layer, parameters={"BLOCK": [16, 64]}, inputs=inputs, workloads={"TOKENS": [1, 512]})
 
     Args:
-        kernel: A built-in name, the path of a spec, or a spec as a dict. The default is the matmul.
+        kernel: A built-in name, the path of a spec, a spec as a dict, or a Python function. The default is
+            the matmul.
+        parameters: For a function: the values of each parameter, which it takes by name.
+        constraints: For a function: expressions over parameters, workload and `device.*` that must hold.
+        default: For a function: the configuration in use today.
+        tolerance: For a function: `rtol` and `atol`, in place of what its types and sums allow.
         conf: A conf file, in place of the spec's parameter values.
         workloads: Dicts of workload variables, shapes such as "1024x1024", or paths of CSV files.
         inputs: Arrays by argument name, in place of the spec's data: NumPy's, PyTorch's, CuPy's or any with
-            DLPack. `reference`, `check` and `baseline` are given arrays of the same kind.
-        reference: Takes inputs and scalars by name and returns `{output name: array}`.
+            DLPack. `reference`, `check` and `baseline` are given arrays of the same kind. A function's
+            inputs may be any values, or a function that takes workload variables and `rng`, and returns them.
+        reference: Takes inputs and scalars by name and returns `{output name: array}`. That of a function is
+            called as the function is, and returns or changes the same.
         check: Takes arrays, scalars, workload variables and parameters by name, and raises
             AssertionError for a wrong result. It works beside a reference or in place of one.
         baseline: What the winner is timed against, in place of the spec's. It takes arguments by name, or the
@@ -110,20 +121,21 @@ def optimize(
         MachineError: This machine lacks something.
     """
     options = Options.of(locals())
-    given = given_of(inputs, reference, check)
+    keys = {"parameters": parameters, "constraints": constraints, "default": default, "tolerance": tolerance}
     if kernel is None and replay and not conf:
-        loaded = None
-        weighted = [Weighted({})]
+        tuned = Tuned(None, [Weighted({})])
         if workloads:
             log.warning("a replay without a kernel cannot honour --shape or --workloads")
     else:
-        loaded = load_kernel(with_arrays(kernel or DEFAULT_KERNEL, given.inputs), options.conf)
-        if baseline is not None:
-            loaded.baseline = given_baseline(baseline, loaded, inputs or {})
-        weighted = resolve_workloads(loaded, workloads)
+        tuned = tuned_of(
+            kernel or DEFAULT_KERNEL, keys, workloads, inputs, reference, check, baseline, options.conf
+        )
+    weighted = tuned.workloads
     database = Database(options.storage)
     with ExitStack() as stack:
-        devices = open_devices(stack, loaded, [w.workload for w in weighted], options, given)
+        devices = open_devices(
+            stack, tuned.kernel, [w.workload for w in weighted], options, tuned.given, tuned.passed
+        )
         weights = [w.weight for w in weighted] * (len(devices) // len(weighted))
         running = open_jobs(stack, database, devices, weights, options)
         tune(running, options, progress or (lambda _: None))

@@ -128,7 +128,7 @@ class Job:
             return []
         finalists = dict.fromkeys([winner.params, *(m.params for m in leaders(self.eligible))])
         futures = [self.device.build(configuration) for configuration in finalists]
-        return [future.result() for future in futures if not future.result().error]
+        return [future.result() for future in futures if future.result().image]
 
     def abandon(self, error: NoReference) -> None:
         if self.abandoned:  # Each of its measurers finds out for itself.

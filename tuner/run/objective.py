@@ -8,15 +8,14 @@ from typing import Any, Literal, Self
 
 import optuna
 
-from tuner.backends.registry import load_kernel
 from tuner.checking.given import Check, Reference
 from tuner.measure.machine import gpu_index, uses_gpu
-from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource, with_arrays
-from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
+from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource
+from tuner.problem.spec.workloads import WorkloadSource
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, Value, show_all
 from tuner.run.api import PathLike
-from tuner.run.arguments import given_of
+from tuner.run.arguments import tuned_of
 from tuner.run.options import Options
 from tuner.run.session import open_devices
 from tuner.study.stored import optuna_choices
@@ -54,13 +53,13 @@ class Objective:
         timeout_s: float | None = None,
     ) -> None:
         options = Options.of(locals())
-        given = given_of(inputs, reference, check)
-        loaded = load_kernel(with_arrays(kernel, given.inputs), options.conf)
+        tuned = tuned_of(kernel, {}, workload or (), inputs, reference, check, None, options.conf)
+        assert tuned.kernel
         if not replay:
-            gpu_index(uses_gpu(loaded, device), device)  # It refuses several.
-        first = resolve_workloads(loaded, workload or ())[0].workload
+            gpu_index(uses_gpu(tuned.kernel, device), device)  # It refuses several.
+        first = tuned.workloads[0].workload
         with ExitStack() as stack:
-            (self._device,) = open_devices(stack, loaded, [first], options, given)
+            (self._device,) = open_devices(stack, tuned.kernel, [first], options, tuned.given, tuned.passed)
             self._stack = stack.pop_all()
         self._space = self._device.subject.space
         self._twins: dict[str, Measurement] = {}

@@ -28,6 +28,10 @@ def precompile(
 ) -> list[Measurement]:
     """Builds each problem's grid, or its first `trials`. The results have resources, and no time."""
     kernel = problems[0].kernel
+    if kernel.language.is_function:
+        raise InputError(
+            f"{kernel.name} is a function, which compiles only when it is called; use `tuner run`"
+        )
     arch = f"sm_{problems[0].context['device.arch']}" if uses_gpu(kernel, None) else this_cpu().name
     grids = [problem.space.grid()[: options.trials] for problem in problems]
     wanted = (

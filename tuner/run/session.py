@@ -1,13 +1,17 @@
 """Opens what a run needs: a device and a study for each workload and device model, with their locks."""
 
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER, driver_is_absent
+from tuner.backends.registry import backend_of
 from tuner.checking.given import Given
 from tuner.cluster import ray_pools
+from tuner.measure.device_pool import DevicePool
 from tuner.measure.machine import local_pools
 from tuner.measure.of_spec import device_of
 from tuner.measure.timing import Policy
@@ -38,8 +42,12 @@ def open_devices(
     workloads: Sequence[Workload],
     options: Options,
     given: Given | None = None,
+    passed: Mapping[str, Any] | None = None,
 ) -> Sequence[Device]:
-    """`kernel` is None only for a table that is replayed by itself. Each model gets all workloads."""
+    """`kernel` is None only for a table that is replayed by itself. Each model gets all workloads.
+
+    A kernel may have been `given` data and checks. A function may have been `passed` them, by role.
+    """
     if options.replay:
         if len(workloads) > 1:
             raise InputError(f"{options.replay} is a record of one workload; choose one with --shape")
@@ -60,12 +68,36 @@ def open_devices(
         if options.device is not None or given or options.objective != "time":
             raise MachineError(f"{NO_DRIVER}; {INSTALL_DRIVER} on a machine with a GPU")
         return _announced(replay_recordings(kernel, workloads), options, f"{NO_DRIVER}, so ")
-    pools = (ray_pools if options.executor == "ray" else local_pools)(stack, kernel, options)
+    if kernel.language.is_function:
+        pools = _pools_for_function(stack, kernel, workloads, options, passed or {})
+    elif options.executor == "ray":
+        pools = ray_pools(stack, kernel, options, backend_of(kernel))
+    else:
+        pools = local_pools(stack, kernel, options)
     if options.objective != "time":
         for pool in pools:
             pool.measurers[0].require_energy_counter()
     problems = [(pool, problem_of(kernel, w, pool.hardware)) for pool in pools for w in workloads]
     return [device_of(pool, problem, options, given) for pool, problem in problems]
+
+
+def _pools_for_function(
+    stack: ExitStack,
+    kernel: Kernel,
+    workloads: Sequence[Workload],
+    options: Options,
+    passed: Mapping[str, Any],
+) -> list[DevicePool]:
+    from tuner.backends.function.backend import PythonFunctions
+    from tuner.measure.function.code_of import code_of
+    from tuner.measure.function.pools import function_pools
+
+    code = code_of(kernel, passed)
+    if options.executor == "ray":
+        return ray_pools(stack, kernel, options, PythonFunctions(code))
+    combinations = math.prod(len(axis.values) for axis in kernel.axes)
+    most_calls = min(combinations, options.trials or combinations) * len(workloads)
+    return function_pools(stack, kernel, code, workloads[0], options, most_calls)
 
 
 def _check_for_program(options: Options, given: Given | None) -> None:

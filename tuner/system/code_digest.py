@@ -6,8 +6,9 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -28,18 +29,45 @@ Unwrap = Callable[[Any], Any]
 """Gives what stands inside one of a library's wrappers, or else the thing itself."""
 
 
+@dataclass(frozen=True)
+class Behaviour:
+    """What a walk through some functions has found."""
+
+    digest: str
+    literals: set[str]
+    imports: set[str]
+    """The modules that they import when they are called."""
+    folders: list[Path]
+    """Where their files lie."""
+
+
 def behaviour_digest(things: Iterable[Any], unwrap: Unwrap = lambda thing: thing) -> str:
     """Changes with an edit of these functions or of any user code that they name, but not with a move.
 
     Installed libraries count only by name, unless one of `things` belongs to them.
     """
+    return behaviour_of(things, unwrap).digest
+
+
+def behaviour_of(things: Iterable[Any], unwrap: Unwrap) -> Behaviour:
     walk = _Walk(unwrap)
     things = list(things)
     walk.own_packages = {
         _package_of(unwrap(thing)) for thing in things if isinstance(unwrap(thing), FunctionType)
     }
     texts = list(walk.texts(things))
-    return digest(texts, outside_values(walk.words, walk.literals, [Path(), *walk.folders]))
+    outside = outside_values(walk.words, walk.literals, [Path(), *walk.folders])
+    return Behaviour(digest(texts, outside), walk.literals, walk.imports, walk.folders)
+
+
+@cache
+def is_installed(folder: Path) -> bool:
+    """Whether the packages in this folder are libraries, and not the user's project."""
+    return _is_among_libraries(str(folder)) or any(folder.glob("*.dist-info"))
+
+
+def _is_among_libraries(path: str) -> bool:
+    return path.startswith(_INSTALLED) or "site-packages" in path or "dist-packages" in path
 
 
 def may_read_outside(words: set[str]) -> bool:
@@ -118,6 +146,7 @@ class _Walk:
         self.own_packages: set[str] = set()
         self.words: set[str] = set()
         self.literals: set[str] = set()
+        self.imports: set[str] = set()
         self.folders: list[Path] = []
 
     def texts(self, thing: Any, attributes: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -194,7 +223,9 @@ class _Walk:
                 visible[name] = cell.cell_contents
             except ValueError:  # It has no value yet.
                 continue
-        imported = [sys.modules.get(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
+        imports = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+        self.imports.update(imports)
+        imported = list(map(sys.modules.get, imports))
         values = [value for name, value in visible.items() if name not in changed or _is_code(value)]
         positional = reversed(function.__code__.co_varnames[: function.__code__.co_argcount])
         defaults = dict(zip(positional, reversed(function.__defaults__ or ()), strict=False))
@@ -210,5 +241,4 @@ class _Walk:
         }:
             return False
         file = getattr(sys.modules.get(package), "__file__", None) or ""
-        is_installed = file.startswith(_INSTALLED) or "site-packages" in file or "dist-packages" in file
-        return package in self.own_packages or not is_installed
+        return package in self.own_packages or not _is_among_libraries(file)

@@ -27,3 +27,8 @@ def read_text(path: Path, limit_mib: int) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from error
+
+
+def under(root: Path, path: Path) -> Path:
+    """Where a copy of another machine's file lies, by its whole path."""
+    return root / path.relative_to(path.anchor)

@@ -13,7 +13,7 @@ from tuner.backends.cxx.toolchains import cuda_toolchain
 from tuner.backends.triton import internals
 from tuner.backends.triton.captured import DID_NOT_TRAVEL, Order, compile_source
 from tuner.backends.triton.internals import Captured
-from tuner.build.pool import BuildPool
+from tuner.build.pool import BuildPool, InMemory
 from tuner.records.build import Build, Program
 from tuner.system.background import in_background
 from tuner.system.cores import SharedCores
@@ -22,26 +22,13 @@ from tuner.triton_autotune.packing import pack
 from tuner.triton_autotune.problem import CallProgram, RefusedProgram
 
 
-class _InMemory:
-    """Builds that this process has seen. Triton's own cache keeps them beyond that."""
-
-    def __init__(self) -> None:
-        self._builds: dict[str, Build] = {}
-
-    def get(self, key: str) -> Build | None:
-        return self._builds.get(key)
-
-    def put(self, key: str, build: Build) -> None:
-        self._builds[key] = build
-
-
 class CallBuildPool(BuildPool):
     """Compiles into Triton's cache. With `shares_cores`, it takes turns with the machine's other ranks."""
 
     def __init__(
         self, jobs: int, shares_cores: bool, start_worker: Callable[[], Worker], installation_key: Future[str]
     ) -> None:
-        super().__init__(cuda_toolchain("nvrtc"), "", _InMemory(), jobs, lambda: None)
+        super().__init__(cuda_toolchain("nvrtc"), "", InMemory(), jobs, lambda: None)
         self._cores = SharedCores() if shares_cores else None
         self._next_worker = start_worker
         self._installation_key = installation_key

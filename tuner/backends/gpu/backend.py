@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from tuner.problem.spec.schema import LaunchSection
 
 
+def check_program() -> Program:
+    """The kernels with which a runtime looks at arrays."""
+    path = Path(__file__).with_name("check.cu")
+    text = path.read_bytes()
+    return Program("cuda", path, text, (), (), (), ("sweep",), digest(text))
+
+
 class GpuBackend(Backend):
     """Its toolchain must also build check.cu, which is CUDA C++."""
 
@@ -28,9 +35,7 @@ class GpuBackend(Backend):
         return ("this is missing", "block") if section.block is None else None
 
     def helper_program(self) -> Program:
-        path = Path(__file__).with_name("check.cu")
-        text = path.read_bytes()
-        return Program("cuda", path, text, (), (), (), ("sweep",), digest(text))
+        return check_program()
 
     def open_runtime(
         self, gpu: int | None, hardware: Hardware, helpers: Build | None, scratch: Path

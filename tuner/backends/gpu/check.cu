@@ -142,6 +142,20 @@ extern "C" __global__ void energies(const void* values, const void* less, const 
   }
 }
 
+// As `nudge` in backends/function/memory.py: moves each float by `steps` of its last bit, up or down at random.
+// `largest` is the bit pattern of the largest finite one. Zeros and what is near either end stay as they are.
+extern "C" __global__ void nudge(void* values, size item_bytes, size count, size steps, size largest, size seed) {
+  for (size i = first_index(); i < count; i += stride()) {
+    size bits = bits_at(values, item_bytes, i);
+    const size magnitude = bits & ~(size(1) << (8 * item_bytes - 1));
+    if (magnitude <= steps || magnitude + steps > largest) continue;
+    bits += scrambled(seed, i + 1) % 2 ? steps : -steps;
+    if (item_bytes == 8) ((size*)values)[i] = bits;
+    else if (item_bytes == 4) ((unsigned*)values)[i] = unsigned(bits);
+    else ((unsigned short*)values)[i] = (unsigned short)bits;
+  }
+}
+
 // Evicts L2 by reading zeros. Writing would leave dirty lines for the timed kernel to flush.
 extern "C" __global__ void sweep(const uint4* zeros, size words, unsigned* never_written) {
   for (size word = first_index(); word < words; word += stride()) {

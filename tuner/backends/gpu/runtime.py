@@ -1,6 +1,5 @@
 """Runs GPU kernels on a workload's arrays, times them, and looks at what they left."""
 
-import struct
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -11,10 +10,9 @@ import numpy as np
 from cuda.bindings import driver
 
 from tuner.backends.gpu.binding import Bound, DeviceArray, bind, failures
-from tuner.backends.gpu.calls import BoundLaunch, ok, word
-from tuner.backends.gpu.graphs import Stopwatch
+from tuner.backends.gpu.calls import BoundLaunch, ok
+from tuner.backends.gpu.context import GpuContext
 from tuner.backends.gpu.memory import Allocations, Contents, machine_errors
-from tuner.backends.gpu.monitor import Monitor
 from tuner.backends.gpu.rotation import RotatingCopies
 from tuner.backends.runtime import Launcher, Rotation, Timer, digest_of
 from tuner.records.buffers import GUARD_BYTES, Buffer, Errors, Finding
@@ -29,30 +27,16 @@ _RECORD = 1 + len(Errors._fields)
 """Words of 8 bytes for each array: its finding, and its errors."""
 
 
-class GpuRuntime:
-    """One GPU in a measuring worker, whose driver has been started. `helpers` is the build of check.cu."""
-
-    expected_processes = 1
-    """More than this many on the GPU disturb a time."""
+class GpuRuntime(GpuContext):
+    """Holds a workload's arrays between guard bands, and launches cubins on them."""
 
     def __init__(self, index: int, hardware: Hardware, helpers: Build) -> None:
-        with machine_errors(f"cannot use GPU {index}"):
-            ok(driver.cuCtxSetCurrent(ok(driver.cuDevicePrimaryCtxRetain(ok(driver.cuDeviceGet(index))))))
-            # It waits for the plain copies of the default stream.
-            self._stream = ok(driver.cuStreamCreate(0))
-            self._stopwatch = Stopwatch(self._stream)
-            self._helpers = ok(driver.cuModuleLoadData(helpers.image))
-        self._hardware = hardware
-        self._monitor = Monitor(hardware.uuid, self.expected_processes)
-        self._tables: dict[np.dtype, int] = {}
-        self._allocations = Allocations()
-        self._lasting = Allocations()
+        super().__init__(index, hardware, helpers)
         self._own_initial: dict[int, int] = {}
         self._checks: dict[tuple[Any, ...], BoundLaunch] = {}
-        self._last_run = time.monotonic()
 
     def load(self, buffers: Sequence[Buffer]) -> None:
-        self._allocations.close()
+        self.unload()
         self._checks.clear()
         self._guards = {buffer.name: buffer.guard(position) for position, buffer in enumerate(buffers)}
         self._timed = Contents(self._allocations)
@@ -99,13 +83,6 @@ class GpuRuntime:
                         allocations.callback(self._own_initial.pop, pointer)
             yield
 
-    def _helper(self, name: str, *arguments: int | float, blocks: int = 0, rows: int = 1) -> BoundLaunch:
-        packed = [struct.pack("d", a) if isinstance(a, float) else word(a) for a in arguments]
-        function = ok(driver.cuModuleGetFunction(self._helpers, name.encode()))
-        return BoundLaunch(
-            function, self._stream, packed, (blocks or 8 * self._hardware.sm_count, rows, 1), (256, 1, 1)
-        )
-
     def bind(self, candidate: Candidate) -> AbstractContextManager[Bound]:
         return bind(candidate, dict(self._arrays), self._stream)
 
@@ -133,14 +110,6 @@ class GpuRuntime:
             step()  # If it is refused, `bind` reports what it asked for.
         with failures():
             ok(driver.cuStreamSynchronize(self._stream))
-
-    @cached_property
-    def _sweep(self) -> BoundLaunch:
-        nbytes = 3 * self._hardware.l2_bytes
-        with machine_errors("cannot hold the buffer that empties L2"):
-            zeros = int(ok(driver.cuMemAlloc(nbytes)))
-            ok(driver.cuMemsetD8(zeros, 0, nbytes))
-        return self._helper("sweep", zeros, nbytes // 16, zeros)
 
     @cached_property
     def _neighbour(self) -> BoundLaunch:
@@ -258,14 +227,6 @@ class GpuRuntime:
         layout = nbytes // count, expected.values.itemsize, count, rows, columns, len(expected.columns)
         yield "compare_floats", start, values, self._table(buffer.dtype), *layout, *limits, record + 8
 
-    def _table(self, dtype: np.dtype) -> int:
-        """The value of each bit pattern of a short float."""
-        if dtype.itemsize < 4 and dtype not in self._tables:
-            with np.errstate(invalid="ignore"):
-                values = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype).astype("f4")
-            self._tables[dtype] = self._lasting.upload(values)
-        return self._tables.get(dtype, 0)
-
     def read(self, name: str) -> np.ndarray:
         source = self._arrays[name]
         array = np.empty(source.buffer.shape, source.buffer.dtype)
@@ -283,6 +244,3 @@ class GpuRuntime:
             self._helper("digest", array.pointer, array.nbytes, self._records)()
             ok(driver.cuMemcpyDtoH(total.ctypes.data, self._records, total.nbytes))
         return total.tobytes()
-
-    def disturbances(self) -> tuple[str, ...]:
-        return self._monitor.since(self._last_run)

@@ -3,35 +3,19 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from cuda.bindings import driver
 
 from tuner.backends.gpu.binding import DeviceArray, failures
 from tuner.backends.gpu.calls import ok
+from tuner.backends.gpu.context import ArraySurvey, real_type
 from tuner.backends.gpu.memory import machine_errors
 from tuner.backends.gpu.runtime import GpuRuntime
 from tuner.backends.runtime import Launcher
 from tuner.records.buffers import Buffer, Errors, Expected, SharedBuffer
 from tuner.records.build import Build
 from tuner.records.hardware import Hardware
-
-_NO_ROOM = "cannot hold copies of the tensors that the kernel writes"
-_ITEMS_A_BLOCK = 4096
-
-
-class ArraySurvey(NamedTuple):
-    """What one look at an array shows."""
-
-    digest: int
-    differences: int
-    """How many of its numbers differ from those that it was compared with."""
-
-
-def real_type(dtype: np.dtype) -> np.dtype:
-    """A complex number is compared as two floats."""
-    return np.empty(0, dtype).real.dtype if dtype.kind == "c" else dtype
 
 
 def count_of(buffer: Buffer) -> int:
@@ -51,7 +35,6 @@ class SharedRuntime(GpuRuntime):
         super().__init__(index, hardware, helpers)
         self._arrays = {}
         self._mapped: dict[bytes, int] = {}
-        self._spare: dict[tuple[str, str, int], int] = {}
 
     def load(self, buffers: Sequence[Buffer]) -> None:
         """Takes what the memory holds now as the start. Sets `loaded`, a survey of that."""
@@ -74,9 +57,8 @@ class SharedRuntime(GpuRuntime):
 
     def unload(self) -> None:
         """Gives back the memory of both processes."""
-        self._allocations.close()
+        super().unload()
         self._mapped.clear()
-        self._spare.clear()
 
     def use(self, buffers: Sequence[Buffer]) -> None:
         """There is only one dataset."""
@@ -136,18 +118,8 @@ class SharedRuntime(GpuRuntime):
         """Of an array of floats against what is kept."""
         array = self._arrays[name]
         dtype = real_type(array.buffer.dtype)
-        sums = np.zeros(len(Errors._fields))
-        place = self._upload("limits", np.concatenate([sums, allowed.rows, allowed.columns]))
-        rows = place + sums.nbytes
-        columns = rows + allowed.rows.nbytes
-        operands = array.pointer, self._copy_of("kept", name), self._table(dtype)
-        layout = dtype.itemsize, dtype.itemsize, count_of(array.buffer), rows, columns, len(allowed.columns)
-        with failures():
-            self._helper(
-                "compare_floats", *operands, *layout, float(allowed.rtol), float(allowed.atol), place
-            )()
-        self._download(sums, place)
-        return Errors(*sums.tolist())
+        kept = self._copy_of("kept", name)
+        return self._errors(array.pointer, dtype, count_of(array.buffer), kept, dtype.itemsize, allowed)
 
     def _restore(self, array: DeviceArray) -> None:
         self._copy(array.pointer, self._copy_of("start", array.buffer.name), array.nbytes)
@@ -161,19 +133,7 @@ class SharedRuntime(GpuRuntime):
             array = self._arrays[name]
             item_bytes = real_type(array.buffer.dtype).itemsize
             pairs.append([array.pointer, other, item_bytes, array.nbytes // item_bytes])
-        sums = np.zeros((len(pairs), 2), np.uint64)
-        table = np.array(pairs, np.uint64)
-        place = self._upload("survey", np.concatenate([sums.reshape(-1), table.reshape(-1)]))
-        blocks = min(
-            math.ceil(max(count for *_, count in pairs) / _ITEMS_A_BLOCK), 4 * self._hardware.sm_count
-        )
-        with failures():
-            survey = self._helper("survey", place + sums.nbytes, place, blocks=blocks, rows=len(pairs))
-            for step in steps:
-                step()
-                survey()
-        self._download(sums, place)
-        return dict(zip(others, map(ArraySurvey._make, sums.tolist()), strict=True))
+        return dict(zip(others, self._surveys(pairs, steps), strict=True))
 
     def _map(self, handle: bytes) -> int:
         if handle not in self._mapped:
@@ -187,26 +147,6 @@ class SharedRuntime(GpuRuntime):
 
     def _copy_of(self, purpose: str, name: str) -> int:
         return self._room(purpose, name, self._arrays[name].nbytes)
-
-    def _room(self, purpose: str, name: str, nbytes: int) -> int:
-        key = purpose, name, nbytes
-        if key not in self._spare:
-            with machine_errors(_NO_ROOM):
-                self._spare[key] = self._allocations.allocate(nbytes)
-        return self._spare[key]
-
-    def _upload(self, purpose: str, values: np.ndarray) -> int:
-        pointer = self._room(purpose, "", values.nbytes)
-        with failures():
-            ok(driver.cuMemcpyHtoD(pointer, values.ctypes.data, values.nbytes))
-        return pointer
-
-    def _download(self, values: np.ndarray, pointer: int) -> None:
-        with failures():
-            ok(driver.cuMemcpyDtoH(values.ctypes.data, pointer, values.nbytes))
-
-    def _copy(self, target: int, source: int, nbytes: int) -> None:
-        ok(driver.cuMemcpyDtoDAsync(target, source, nbytes, self._stream))
 
     def _wait(self) -> None:
         """The other process may write as soon as it has its answer."""

@@ -4,27 +4,22 @@ import ctypes
 import mmap
 import platform
 import re
-import resource
-import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
 
 from tuner.backends.host.binding import bind
+from tuner.backends.host.clock import HostClock
 from tuner.backends.runtime import Launcher, Rotation, Timer, digest_of
 from tuner.records.buffers import GUARD_BYTES, Buffer, Errors, Finding
 from tuner.records.candidate import Candidate
 from tuner.records.hardware import Hardware
 
-BUSY = "the machine was busy"
-_SWEEP_BYTES = 128 << 20
 _libc = ctypes.CDLL(None)
 
 
@@ -32,11 +27,6 @@ def this_cpu() -> Hardware:
     info = Path("/proc/cpuinfo")
     match = re.search(r"^model name\s*:\s*(.+)", info.read_text(), re.MULTILINE) if info.exists() else None
     return Hardware(match[1].strip() if match else platform.processor() or platform.machine())
-
-
-def was_busy(wall_s: float, cpu_s: float, preemptions: int) -> bool:
-    """Whether other processes had this one's core for a fifth of the time, and not because it slept."""
-    return preemptions > 1 and cpu_s < 0.8 * wall_s
 
 
 @dataclass
@@ -75,10 +65,9 @@ class _Mapped:
 
 class HostRuntime:
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self._loads = scratch, 0
-        self._usage = np.zeros(3)
-        self._float_mode = ctypes.create_string_buffer(256)
-        _libc.fegetenv(self._float_mode)
+        self._scratch = scratch
+        self._loads = 0
+        self._clock = HostClock()
 
     def load(self, buffers: Sequence[Buffer]) -> None:
         self._arrays = {b.name: _Mapped(b, b.guard(position)) for position, b in enumerate(buffers)}
@@ -114,11 +103,7 @@ class HostRuntime:
             if mapped.buffer.is_written and not (keep_scratch and mapped.buffer.is_plain_scratch):
                 mapped.restore()
         launch()
-        _libc.fesetenv(self._float_mode)  # A rounding mode that it has set is not the next kernel's.
-
-    @cached_property
-    def _sweep(self) -> np.ndarray:
-        return np.ones(_SWEEP_BYTES // 8, np.int64)
+        self._clock.reset_rounding()
 
     def rotating_timer(
         self, launch: Launcher, batch: int, rotation: Rotation
@@ -127,31 +112,11 @@ class HostRuntime:
         staying = [mapped for mapped in self._arrays.values() if not rotation.moves(mapped.buffer)]
         return self.timer(launch, 1, True, staying)
 
-    @contextmanager
     def timer(
         self, launch: Launcher, batch: int, cold: bool, cached: Sequence[_Mapped] = ()
-    ) -> Iterator[Timer]:
-        restored = [mapped for mapped in self._arrays.values() if mapped.buffer.needs_restoring]
-
-        def sample() -> float:
-            usage = _usage()
-            for mapped in restored:
-                mapped.restore()
-            if cold:
-                self._sweep.sum()
-                for mapped in cached:
-                    mapped.bytes.max()
-            elif batch > 1:
-                launch()
-            started = time.perf_counter_ns()
-            for _ in range(batch):
-                launch()
-            elapsed_ns = time.perf_counter_ns() - started
-            _libc.fesetenv(self._float_mode)
-            self._usage += _usage() - usage
-            return elapsed_ns / 1e6 / batch
-
-        yield sample
+    ) -> AbstractContextManager[Timer]:
+        restore = [mapped.restore for mapped in self._arrays.values() if mapped.buffer.needs_restoring]
+        return self._clock.timer(launch, batch, restore, cold, [mapped.bytes for mapped in cached])
 
     def inspect(self) -> tuple[dict[str, Finding], dict[str, Errors]]:
         return {name: mapped.inspect() for name, mapped in self._arrays.items()}, {}
@@ -169,9 +134,4 @@ class HostRuntime:
         return latest[-1][1]
 
     def disturbances(self) -> tuple[str, ...]:
-        usage, self._usage = self._usage, np.zeros(3)
-        return (BUSY,) * bool(was_busy(*usage))
-
-
-def _usage() -> np.ndarray:
-    return np.array([perf_counter(), process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw])
+        return self._clock.disturbances()

@@ -9,8 +9,8 @@ from tuner.system.code_digest import may_read_outside, outside_values
 from tuner.system.digest import digest
 
 
-def outside_digest(files: Mapping[Path, bytes]) -> str | None:
-    """None if nothing that a decorated function leans on reads either."""
+def outside_digest(files: Mapping[Path, bytes], *, of_all: bool = False) -> str | None:
+    """None if nothing that a decorated function leans on reads either; `of_all`, nothing in the files."""
     statements = []
     for data in files.values():
         try:
@@ -20,7 +20,7 @@ def outside_digest(files: Mapping[Path, bytes]) -> str | None:
     kernels = {statement for statement in statements if getattr(statement.node, "decorator_list", None)}
     words: set[str] = set()
     literals: set[str] = set()
-    for statement in _needed_by(kernels, statements):
+    for statement in statements if of_all else _needed_by(kernels, statements):
         own = _words_in(statement)
         words |= own - {"load"} if statement in kernels else own
         constants = [node.value for node in ast.walk(statement.node) if isinstance(node, ast.Constant)]

@@ -40,9 +40,9 @@ class PythonSource(Source):
     @cached_property
     def _nodes(self) -> list[ast.AST] | None:
         """None if the kernel's file does not parse, which its builds will report."""
-        if _tree(self.files[self.path]) is None:
+        if tree_of(self.files[self.path]) is None:
             return None
-        return [node for data in self.files.values() if (tree := _tree(data)) for node in ast.walk(tree)]
+        return [node for data in self.files.values() if (tree := tree_of(data)) for node in ast.walk(tree)]
 
     @cached_property
     def identifiers(self) -> frozenset[str]:
@@ -124,7 +124,7 @@ def read_file(path: Path) -> bytes:
     return read_bytes(path, limit_mib=16).removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
 
-def _tree(data: bytes) -> ast.Module | None:
+def tree_of(data: bytes) -> ast.Module | None:
     try:
         return parse(data)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -132,7 +132,7 @@ def _tree(data: bytes) -> ast.Module | None:
 
 
 def _imported(project: Project, file: Path, data: bytes) -> Iterator[Path | None]:
-    for node in ast.walk(_tree(data) or ast.Pass()):
+    for node in ast.walk(tree_of(data) or ast.Pass()):
         if isinstance(node, ast.Import):
             for parts in (alias.name.split(".") for alias in node.names):
                 yield from (project.locate(file, ".".join(parts[: n + 1])) for n in range(len(parts)))

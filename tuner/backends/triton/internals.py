@@ -6,21 +6,24 @@ To take on a new release, make tests/triton_autotune and tests/backends/test_tri
 import copy
 import functools
 import inspect
+import re
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import triton
+import triton.language as tl
 from triton._C.libtriton import get_cache_invalidating_env_vars, ir
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompilationError, make_backend
 from triton.runtime import cache
 from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.errors import PTXASError
-from triton.runtime.jit import JITCallable, JITFunction
+from triton.runtime.jit import JITCallable, JITFunction, KernelInterface
 
 __all__ = [
     "Autotuner",
@@ -71,6 +74,47 @@ def set_portable_state(function: Any, state: dict[str, Any]) -> None:
     vars(function).update(state, __globals__=state["fn"].__globals__, hash=None, used_global_vals={})
     function._hash_lock = threading.RLock()
     function.launch_metadata = None
+
+
+def reduced_for_launching(function: Any) -> tuple[Any, ...]:
+    """For pickle: the JIT function as it was before its first launch. A module's own goes by its name."""
+    module = sys.modules.get(function.__module__)
+    name = function.fn.__qualname__
+    if function.__module__ != "__main__" and getattr(module, name, None) is function:
+        return getattr, (module, name)
+    # Only its source names some globals, such as those of annotations.
+    words = set(re.findall(r"\w+", function.src))
+    names = {name: value for name, value in function.__globals__.items() if name in words}
+    names = {name: value for name, value in names.items() if isinstance(value, ModuleType | tl.constexpr)}
+    return (
+        object.__new__,
+        (type(function),),
+        (portable_state(function), names),
+        None,
+        None,
+        _set_launchable_state,
+    )
+
+
+def _set_launchable_state(function: Any, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    attributes, names = state
+    set_portable_state(function, attributes)
+    function.__globals__.update(names)
+    if isinstance(function, JITFunction):
+        function.device_caches = defaultdict(function.create_binder)
+        function.kernel = None
+        function.pre_run_hooks = []
+
+
+def written_by_user(thing: Any) -> Any:
+    """What stands inside one of Triton's wrappers."""
+    if isinstance(thing, Autotuner):
+        return [thing.fn, [config.all_kwargs() for config in thing.configs], thing.keys]
+    if isinstance(thing, Heuristics):
+        return [thing.fn, thing.values]
+    if isinstance(thing, tl.constexpr):
+        return written_by_user(thing.value)
+    return thing.fn if isinstance(thing, JITCallable | KernelInterface) else thing
 
 
 def members_of_aggregate(kind: type) -> Sequence[Any] | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tuner.backends.gpu.shared import SharedRuntime, count_of, real_type
+from tuner.backends.gpu.context import real_type
+from tuner.backends.gpu.shared import SharedRuntime, count_of
 from tuner.backends.runtime import Launcher
 from tuner.checking import tolerance
 from tuner.checking.comparison import describe, errors_of, is_right

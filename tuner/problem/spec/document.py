@@ -167,10 +167,8 @@ def validate(data: Any, document: Document) -> Spec:
         if first["type"] == "missing":
             raise document.error("this is missing", *keys, first["loc"][-1]) from error
         raise document.error(f"{_expectation(first)}, not {first['input']!r:.60}", *keys) from error
-    if not spec.command:
-        for key in ("kernel", "arguments"):
-            if key not in spec.model_fields_set:
-                raise document.error("this is missing", key)
+    if not spec.command and "kernel" not in spec.model_fields_set:
+        raise document.error("this is missing", "kernel")
     return spec
 
 

@@ -13,7 +13,7 @@ from tuner.system.files import read_bytes
 
 DECIDING_KEYS = {
     "format", "kernel", "alternatives", "groups", "formulas", "workload_options", "defines", "arguments",
-    "tensor_maps", "launch", "reference", "check", "tolerance", "symbols", "command",
+    "tensor_maps", "launch", "reference", "check", "tolerance", "symbols", "command", "inputs",
 }  # fmt: skip
 """They count only where they are set, so a new key leaves the fingerprints of older specs as they are."""
 STEERING_KEYS = {
@@ -32,6 +32,8 @@ def identity(spec: Spec, document: Document, source: Source) -> dict[str, str]:
             files.append(document.function(function, key).path)
     if not files and not spec.command:
         parts["default, which stands in for a reference"] = digest(spec.default)
+    if spec.inputs:
+        files.append(document.function(spec.inputs, "inputs").path)
     arguments, symbols = read_members(spec, document)
     for leaf in leaves([*arguments, *symbols]):
         match = re.fullmatch(r"(.+\.npy)|(.+\.py):\w+", leaf.argument.init or "")

@@ -31,6 +31,8 @@ from tuner.records.values import Configuration, Value
 from tuner.system import shipped
 from tuner.system.errors import InputError, did_you_mean
 
+_NOT_FOR_FUNCTIONS = ("arguments", "symbols", "tensor_maps", "launch", "defines", "alternatives")
+
 
 class Kernel:
     """What a spec describes, apart from any workload or device."""
@@ -51,11 +53,13 @@ class Kernel:
             self.variants = read_variants(spec, document, languages)
         self.variants += list(step_sources(self.variants, document))
         self.language = self.variants[0].language
+        _check_keys(spec, document, self.language)
         self.source = _joined(self.variants)
         """The main source, with the files of the alternatives and the steps too."""
         self.reference = document.function(spec.reference, "reference") if spec.reference else None
         self.check = document.function(spec.check, "check") if spec.check else None
         self.baseline = document.function(spec.baseline, "baseline") if spec.baseline else None
+        self.inputs = document.function(spec.inputs, "inputs") if spec.inputs else None
         self.conf = find_conf(spec, document, conf)
         axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf)
         self.parameters = [name for axis in axes for name in axis.parameters]
@@ -95,7 +99,8 @@ class Kernel:
         self.scalars = read_scalars(self.leaves, scope)
         self.shapes = read_shapes(self.leaves, scope, self.parameters)
         self.rotating = tuple(sorted(set(spec.rotate)))
-        self.steps = [] if spec.command else list(read_steps(spec, self.variants, self.arguments, scope))
+        has_launches = not (spec.command or self.language.is_function)
+        self.steps = list(read_steps(spec, self.variants, self.arguments, scope)) if has_launches else []
         self.command: Command | None = None
         if spec.command:
             self.command = Command(spec, scope, self.variants[0], self.axes, [*known, *spec.formulas])
@@ -103,7 +108,7 @@ class Kernel:
             self.source = self.command.source
         self._check_names()
         self._check_gpu_only()
-        self.macros = [] if self.command else self._macros()
+        self.macros = self._macros() if has_launches else []
         self.unset_constants = UnsetConstants(self.source, self.symbols)
 
     def completed(self, chosen: Mapping[str, Value], context: Mapping[str, Value]) -> Configuration:
@@ -158,7 +163,7 @@ class Kernel:
                 hint = did_you_mean(name, self.variables)
                 raise self.document.error(f"unknown workload variable '{name}'{hint}", "shape_order")
         for name in self.rotating:
-            if name not in self.shapes:
+            if name not in self.shapes and not self.language.is_function:
                 raise self.document.error(
                     f"unknown array '{name}'{did_you_mean(name, self.shapes)}", "rotate"
                 )
@@ -194,6 +199,19 @@ class Kernel:
                 taken=[*self.parameters, *self.defines],
             )
         ]
+
+
+def _check_keys(spec: Spec, document: Document, language: Language) -> None:
+    given = spec.model_fields_set
+    if language.is_function:
+        for key in _NOT_FOR_FUNCTIONS:
+            if key in given:
+                message = f"a Python function has no '{key}': it has `inputs`, and launches by itself"
+                raise document.error(message, key)
+    elif spec.inputs:
+        raise document.error("only a Python function has this; a kernel has `arguments`", "inputs")
+    elif not spec.command and "arguments" not in given:
+        raise document.error("this is missing", "arguments")
 
 
 def _joined(variants: list[Variant]) -> Source:

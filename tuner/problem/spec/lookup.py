@@ -16,8 +16,8 @@ from tuner.system.errors import InputError, did_you_mean
 
 DEFAULT_KERNEL = "matmul"
 PYTHON_NEEDS_A_SPEC = (
-    "write a spec of a Triton or cuTile kernel as docs/languages.md shows, "
-    "or run a program that uses triton.autotune with `tuner script`"
+    "write a spec of a function as docs/functions.md shows, or of a Triton or cuTile kernel as in "
+    "docs/languages.md, or run a program that uses triton.autotune with `tuner script`"
 )
 
 KernelSource = str | os.PathLike[str] | Mapping[str, Any]
@@ -26,7 +26,7 @@ KernelSource = str | os.PathLike[str] | Mapping[str, Any]
 
 def find_spec(source: KernelSource) -> tuple[Spec, Document]:
     if isinstance(source, Mapping):
-        document = Document("spec", Path.cwd(), data=_plain(source))
+        document = Document("spec", Path.cwd(), data=plain(source))
         return validate(document.data, document), document
     built_in = shipped.built_in_kernels()
     path = built_in[source] if isinstance(source, str) and source in built_in else Path(source)
@@ -39,14 +39,14 @@ def find_spec(source: KernelSource) -> tuple[Spec, Document]:
     return read_spec(path / "spec.yaml" if path.is_dir() else path)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """`value` with Python's numbers and lists in place of NumPy's and ranges, so an integer stays one."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, range):
         value = value[: MAX_VALUES + 1]  # One too many is enough to be refused.
     if isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     if isinstance(value, np.floating):
         return float(str(value))  # A float32 of 0.1 means 0.1.
     return value.item() if isinstance(value, np.generic | np.ndarray) else value

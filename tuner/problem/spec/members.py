@@ -64,7 +64,7 @@ def read_members(spec: Spec, document: Document) -> tuple[list[Member], list[Mem
         if names[keys] in taken:
             raise document.error(f"'{names[keys]}' is given twice", *keys, "name")
         taken.add(names[keys])
-    if not spec.command and not any(argument.role in ("output", "inout") for argument, _, _ in written):
+    if spec.arguments and not any(argument.role in ("output", "inout") for argument, _, _ in written):
         raise document.error("none has the role output or inout, so nothing can be checked", "arguments")
 
     def member(argument: Argument, *keys: Key) -> Member:

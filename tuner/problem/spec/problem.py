@@ -26,8 +26,8 @@ from tuner.problem.spec.schema import Formula
 from tuner.problem.spec.scope import applies
 from tuner.problem.spec.steps import StepTemplate
 from tuner.problem.spec.variants import Variant
-from tuner.records.build import Build, Program
-from tuner.records.candidate import Candidate, ProgramCandidate
+from tuner.records.build import COMPILE_LIMIT_S, Build, FunctionProgram, Program, Rehearsed
+from tuner.records.candidate import Candidate, FunctionCandidate, ProgramCandidate
 from tuner.records.hardware import Hardware
 from tuner.records.steps import Field, Launch, Step, Struct, Symbol
 from tuner.records.values import Configuration, Value, Workload, macro_text, show_all
@@ -251,7 +251,25 @@ class ProgramProblem(SpecProblem):
         return ProgramCandidate(build, (), run=self._command.run(self.values(configuration)))
 
 
+class FunctionProblem(SpecProblem):
+    """A Python function, which is called with the parameters and compiles for itself."""
+
+    def program(self, configuration: Configuration) -> Program:
+        kernel = self.kernel
+        key = digest(self.variables, configuration)
+        return FunctionProgram(
+            kernel.language.name, kernel.source.path, b"", (), (), (), (), key,
+            variables=self.variables, configuration=configuration, parameters=tuple(kernel.parameters),
+        )  # fmt: skip
+
+    def candidate(self, configuration: Configuration, build: Build) -> Candidate:
+        first_call_s = build.first_call_s if isinstance(build, Rehearsed) else COMPILE_LIMIT_S
+        return FunctionCandidate(Build(), (), configuration=configuration, first_call_s=first_call_s)
+
+
 def problem_of(kernel: Kernel, workload: Workload, hardware: Hardware) -> SpecProblem:
     if kernel.command:
         return ProgramProblem(kernel, kernel.command, workload, hardware)
+    if kernel.language.is_function:
+        return FunctionProblem(kernel, workload, hardware)
     return SpecProblem(kernel, workload, hardware)

@@ -225,7 +225,7 @@ class Spec(Section):
     """A kernel, its parameters, and how to launch and check it."""
 
     model_config = ConfigDict(
-        json_schema_extra={"oneOf": [{"required": ["kernel", "arguments"]}, {"required": ["command"]}]}
+        json_schema_extra={"oneOf": [{"required": ["kernel"]}, {"required": ["command"]}]}
     )
 
     format: Literal[1] = 1
@@ -265,6 +265,8 @@ class Spec(Section):
     """When an exported build is right for another workload. A define that is not named here must be equal."""
     arguments: Annotated[list[Argument], Field(min_length=1)] = []
     """In the kernel's order."""
+    inputs: Function | None = None
+    """`file.py:function` that returns the arguments of a Python function by name, in place of `arguments`."""
     rotate: list[Name] = []
     """The arrays that `--l2 rotate` keeps out of the cache, such as weights; by default all."""
     symbols: list[SymbolSection] = []

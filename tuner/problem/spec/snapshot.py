@@ -27,6 +27,8 @@ def snapshot_of(kernel: Kernel) -> str | None:
     for variant in kernel.variants:
         source = variant.source
         texts = {os.path.relpath(path, source.path.parent): data for path, data in source.files.items()}
+        if kernel.language.is_function:  # Its export holds no code, and its project may be large.
+            texts = {}
         texts[Path(variant.section.source).name] = source.files[source.path]
         of_name = sources.setdefault(variant.section.source, {})
         of_name |= {name: data.decode("latin-1") for name, data in texts.items()}
