@@ -22,18 +22,20 @@ from benchmarks.common import save, saved, timed
 EXAMPLE = Path(__file__).parents[1] / "examples/fused_moe/spec.yaml"
 SAMPLE = 8
 DOZEN = """
-import sys
+import sys, time
 sys.path.insert(0, sys.argv[1])
 import moe, tuner
 
 parameters = {"BLOCK_SIZE_M": [16, 32, 64], "BLOCK_SIZE_N": [64, 128], "BLOCK_SIZE_K": [64, 128]}
 parameters["GROUP_SIZE_M"] = [1]
 workload = {"TOKENS": 64, "E": 8, "N": 7168, "HIDDEN": 4096, "TOP_K": 2}
+started = time.perf_counter()
 result = tuner.optimize(
     moe.experts, parameters=parameters, inputs=moe.inputs, reference=moe.plain, workloads=workload,
     storage=sys.argv[2],
 )
 assert result.results[0].counts == {"ok": 12}
+print(time.perf_counter() - started)
 """
 
 
@@ -65,7 +67,8 @@ def one_by_one(spec: Path, table: Path | None, scratch: Path) -> dict[str, Any]:
 
 
 def dozen(spec: Path, table: Path | None, scratch: Path) -> dict[str, Any]:
-    return {"seconds": round(timed("-c", DOZEN, EXAMPLE.parent, scratch / "tuner.db")[0], 1)}
+    seconds, out = timed("-c", DOZEN, EXAMPLE.parent, scratch / "tuner.db")
+    return {"seconds": round(float(out), 1), "whole_script_s": round(seconds, 1)}
 
 
 CASES = {case.__name__: case for case in (dozen, moe, one_by_one)}

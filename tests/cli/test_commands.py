@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from support import DOUBLING, SAMPLE_CONF, bowl, cli, finish, start, write_kernel, write_table
 
-from tuner.cli.optimize import seconds
 from tuner.report.numbers import show_time
+from tuner.system.durations import seconds
 
 
 def test_help_imports_nothing_heavy_and_lists_the_samples_flags():

@@ -30,7 +30,7 @@ def test_a_space_is_searched_within_its_constraints_and_then_stored(gpu, outcome
     monkeypatch.setenv("TUNER_STORED_ONLY", "1")
     assert (call(N).remark, outcomes[-1].winner) == ("stored", first.winner)
     assert (call(N, trials=6).remark, outcomes[-1].winner) == ("stored", more.winner)
-    assert "forbids tuning" in call(N + 8).remark
+    assert call(N + 8).remark == f"the winner of n={N}"
 
 
 @triton.jit

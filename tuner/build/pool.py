@@ -130,11 +130,7 @@ class BuildPool:
         with self._lock:
             # The one that was used last, since a compiler's first build in a process is its slowest.
             worker = self._idle.pop() if self._idle else None
-        worker = worker or self._start_worker()
-        with self._lock:
-            self._workers.add(worker)
-            if self._closed.is_set():
-                worker.close()
+        worker = self._owned(worker or self._start_worker())
         build = compile_in(worker, program, self.toolchain, arch)
         with self._lock:
             if build.repeatable:
@@ -142,6 +138,14 @@ class BuildPool:
             else:
                 self._workers.remove(worker)
         return build
+
+    def _owned(self, worker: Worker) -> Worker:
+        """It ends with the pool."""
+        with self._lock:
+            self._workers.add(worker)
+            if self._closed.is_set():
+                worker.close()
+        return worker
 
     def _start_worker(self) -> Worker:
         return Worker(COMPILER, computes=False)

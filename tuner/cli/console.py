@@ -4,9 +4,11 @@ import json
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from tuner.system.progress import Show, terminal_bar
 
 shown_causes: set[str] = set()
 """The causes of failure whose messages this process has printed."""
@@ -37,8 +39,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int, str], None]]:
-    """Takes done, total and a remark. A terminal gets a bar, and a log a line every few seconds."""
+def progress_bar() -> Iterator[Show]:
+    """A terminal gets a bar, and a log a line every few seconds."""
     if not sys.stderr.isatty():
         last_line = 0.0
 
@@ -51,10 +53,5 @@ def progress_bar() -> Iterator[Callable[[int, int, str], None]]:
         yield print_line
         return
 
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
-
-    columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task("starting", total=None)
-        yield lambda done, total, remark: bar.update(task, completed=done, total=total, description=remark)
+    with terminal_bar("starting") as show:
+        yield show

@@ -1,11 +1,16 @@
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tuner.cli import flags
 from tuner.cli.console import print_json, print_table
 from tuner.report.numbers import show_time
+
+if TYPE_CHECKING:
+    from tuner.study.stored import StoredStudy
 
 
 def command(
@@ -23,7 +28,7 @@ def command(
     cache_dir: flags.CacheDir = None,
     json: flags.Json = False,
 ) -> None:
-    """Write the confirmed winners as a table, a C++ header or a Python package."""
+    """Write the confirmed winners as a table, a C++ header, a Python package, or a file for the drop-in."""
     from tuner.backends.registry import load_kernel
     from tuner.export.versions import kept_for
     from tuner.export.write import export
@@ -32,6 +37,13 @@ def command(
     from tuner.system.errors import InputError
 
     studies = select_studies(storage, study)
+    if format.lower() == "winners":
+        if kernel or max_variants or conf:
+            raise InputError(
+                "--format winners takes no spec, --conf or --max-variants; --study chooses kernels"
+            )
+        _export_winners(studies, output, json)
+        return
     try:
         loaded = load_kernel(kernel, conf) if kernel else None
     except InputError:
@@ -58,3 +70,15 @@ def command(
     count = len({show_all(entry["params"]) for entry in entries})
     print(f"\nConfigurations: {count}. Loss in the weighted geometric mean: {manifest['loss']:.1%}.")
     print(f"Wrote {output}" + ": REPLAYED and unconfirmed" * manifest["replayed"])
+
+
+def _export_winners(studies: "Sequence[StoredStudy]", output: Path, as_json: bool) -> None:
+    from tuner.export.winners import export_winners
+
+    path, winners = export_winners(studies, output)
+    kernels = Counter(winner.kernel for winner in winners)
+    if as_json:
+        print_json({"file": str(path), "winners": kernels})
+    else:
+        print_table(["kernel", "winners"], sorted(kernels.items()))
+        print(f"\nWrote {path}")

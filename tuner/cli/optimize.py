@@ -1,4 +1,3 @@
-import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -9,6 +8,7 @@ from typer import Exit, Option
 from tuner.cli import flags
 from tuner.cli.console import print_json, progress_bar
 from tuner.report.numbers import show_time
+from tuner.system.durations import seconds
 from tuner.system.errors import InputError
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def command(
                 objective=aim,
                 sampler=sampler.lower(),
                 trials=trials,
-                time_s=None if time is None else seconds(time),
+                time_s=None if time is None else seconds(time, "--time"),
                 patience=patience,
                 seed=seed,
                 transfer=transfer,
@@ -158,7 +158,8 @@ def _export_format(folder: Path | None, format: str | None) -> str:
         return ""
     from tuner.export.write import check_format
 
-    check_format(format := (format or "json").lower())
+    format = (format or "json").lower()
+    check_format(format)
     if any(path.exists() and not path.is_dir() for path in [folder, *folder.parents]):
         raise InputError(f"--export {folder}: a file is in the way of that folder")
     return format
@@ -177,11 +178,3 @@ def _remark(progress: "Progress") -> str:
     best = f"best {show_time(progress.best_ms)}{' (replayed)' * progress.replayed}"
     minutes, rest = divmod(round(progress.seconds_left), 60)
     return f"{best if progress.best_ms else 'none valid yet'}, {minutes}:{rest:02} left"
-
-
-def seconds(text: str) -> float:
-    part = r"(\d+(?:\.\d+)?)\s*(h|min|m|s|$)\s*"
-    if not re.fullmatch(f"(?:{part})+", text.lower()):
-        raise InputError(f"--time {text}: expected a duration such as 90s, 10m or 1h30m")
-    units = {"h": 3600, "min": 60, "m": 60}
-    return sum(float(number) * units.get(unit, 1) for number, unit in re.findall(part, text.lower()))

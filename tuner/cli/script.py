@@ -19,7 +19,19 @@ def command(
     storage: Annotated[
         str | None, Option(metavar="PATH|URL", help=f"Where winners are kept (by default {flags.STORAGE}).")
     ] = None,
-    stored_only: Annotated[bool, Option("--stored-only", help="Tune nothing; use what is stored.")] = False,
+    stored_only: Annotated[
+        bool, Option("--stored-only", help="Tune nothing; use the nearest stored winner.")
+    ] = False,
+    winners: Annotated[
+        Path | None, Option(metavar="FILE", help="Use the winners of `tuner export --format winners`.")
+    ] = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Tune nothing; a key with no winner is an error.")
+    ] = False,
+    time: Annotated[
+        str | None, Option(metavar="10m", help="Tune for this long at most, over all kernels.")
+    ] = None,
+    retune: Annotated[bool, Option("--retune", help="Tune again, whatever is stored.")] = False,
     jobs: flags.Jobs = None,
 ) -> None:
     """Run a Python program, and tune every triton.autotune in it and in its libraries."""
@@ -27,7 +39,15 @@ def command(
 
     if not (module or Path(program).exists()):
         raise InputError(f"{program}: no such file; for a module, write `tuner script -m {program}`")
-    publish(storage, stored_only or None, jobs)
+    publish(
+        storage=storage,
+        stored_only=stored_only or None,
+        jobs=jobs,
+        winners=winners,
+        strict=strict or None,
+        time_limit=time,
+        retune=retune or None,
+    )
     words = [program, *(arguments or [])]
     if module:
         words.insert(0, "-m")

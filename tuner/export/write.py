@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tuner.export import manifest
+from tuner.export import manifest, winners
 from tuner.export.cpp import cpp_files
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
@@ -26,13 +26,15 @@ from tuner.system.replacing import replace_files
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("json", "csv", "cpp", "python", "vllm", "winners")
+FORMATS = ("json", "csv", "cpp", "python", "vllm")
 _TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed")
 
 
 def check_format(format: str) -> None:
+    if format == winners.FORMAT:
+        raise InputError("the format winners is for the drop-in's studies, which `tuner export` writes")
     if format not in FORMATS:
-        raise InputError(f"unknown format '{format}'{did_you_mean(format, FORMATS)}")
+        raise InputError(f"unknown format '{format}'{did_you_mean(format, [*FORMATS, winners.FORMAT])}")
 
 
 def export(

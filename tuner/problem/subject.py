@@ -11,8 +11,6 @@ from tuner.records.values import Configuration, Workload
 
 TABLE_KERNEL = "table"
 """The kernel's name in the study of a table that was replayed without a spec."""
-HOW_CHOSEN = "its configurations, hooks, timer, grid or helpers"
-"""The key of a Triton call's fingerprint that studies from before release 0.2.0 lack."""
 
 
 @dataclass(frozen=True)

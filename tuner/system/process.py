@@ -53,8 +53,12 @@ class Worker:
         """Unless it `computes`, NumPy starts no threads in it: each would spin for a tenth of a second."""
         self.scratch = Path(tempfile.mkdtemp(prefix="tuner-"))
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
+        self._process = self._start(factory, computes)
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _start(self, factory: str, computes: bool) -> "subprocess.Popen[bytes]":
         with (self.scratch / "stderr").open("ab") as stderr:
-            self._process = subprocess.Popen(
+            return subprocess.Popen(
                 [sys.executable, "-c", _BOOT, factory, self.scratch, *sys.path],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -63,7 +67,6 @@ class Worker:
                 # Its own group: Ctrl-C does not reach it, and a kill reaches the compilers under it.
                 process_group=0 if os.name == "posix" else None,
             )
-        threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
         assert self._process.stdout

@@ -114,7 +114,14 @@ def autotune(
 
 
 def install(
-    *, storage: str | os.PathLike[str] | None = None, stored_only: bool | None = None, jobs: int | None = None
+    *,
+    storage: str | os.PathLike[str] | None = None,
+    stored_only: bool | None = None,
+    jobs: int | None = None,
+    winners: str | os.PathLike[str] | None = None,
+    strict: bool | None = None,
+    time_s: float | None = None,
+    retune: bool | None = None,
 ) -> None:
     """Tunes every `triton.autotune` of this program as `tuner.autotune` would, and ends it with a table.
 
@@ -122,11 +129,23 @@ def install(
         storage: The SQLite file, or a postgresql:// URL; by default TUNER_STORAGE, else studies/tuner.db.
         stored_only: Forbids tuning, and uses the winners that are stored; by default TUNER_STORED_ONLY.
         jobs: How many compilers run at once; by default TUNER_JOBS, else one a core.
+        winners: A file from `tuner export --format winners`; by default TUNER_WINNERS.
+        strict: Forbids tuning, and raises for a key that has no winner; by default TUNER_STRICT.
+        time_s: How long this process may tune, over all its kernels; by default TUNER_TIME.
+        retune: Tunes each key again, whatever is stored; by default TUNER_RETUNE.
     """
     from tuner.triton_autotune.unknown_triton import stands_aside
 
     _need_triton()
-    settings.publish(storage, stored_only, jobs)
+    settings.publish(
+        storage=storage,
+        stored_only=stored_only,
+        jobs=jobs,
+        winners=winners,
+        strict=strict,
+        time_limit=time_s,
+        retune=retune,
+    )
     if not stands_aside():
         take_over()
 

@@ -13,6 +13,7 @@ import triton
 from tuner.backends.triton import internals
 from tuner.records.hardware import Hardware
 from tuner.records.values import Value
+from tuner.search.options import SearchOptions
 from tuner.system.errors import InputError
 from tuner.triton_autotune.arguments import leaves_of, with_tensors
 from tuner.triton_autotune.candidates import Candidates, as_value, from_list, from_space
@@ -100,6 +101,16 @@ class Invocation:
         prunes = self.autotuner.early_config_prune or self.autotuner.perf_model
         variables = self.arguments | hardware.variables
         return from_space(self.kernel, self.extras, configs, variables, prune if prunes else None)
+
+    def search(self, candidates: Candidates, time_s: float | None = None) -> SearchOptions:
+        """A list is measured whole and in its order, for as long as there is time."""
+        extras = self.extras
+        trials = extras.trials or (None if extras.space else candidates.space.size)
+        is_whole_list = extras.sampler == "auto" and not (extras.space or extras.trials)
+        sampler = "grid" if is_whole_list else extras.sampler
+        return SearchOptions(
+            sampler=sampler, trials=trials, time_s=None if time_s is None else max(time_s, 1e-3)
+        )
 
     def would_triton_time(self, candidates: Candidates) -> bool:
         """Whether Triton would time these for a new key. Only then does it zero `reset_to_zero`."""

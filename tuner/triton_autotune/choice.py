@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ from tuner.measure.shared import gpu
 from tuner.measure.shared.copies import private_copies
 from tuner.problem.subject import Subject
 from tuner.records.values import Configuration
+from tuner.search.choose import budget_of
 from tuner.system.errors import InputError, MachineError, OutOfGpuMemory, TunerError
 from tuner.triton_autotune.autotuner import Launched
 from tuner.triton_autotune.backups import zero
@@ -28,9 +30,10 @@ from tuner.triton_autotune.call import Invocation
 from tuner.triton_autotune.identity import subject_of
 from tuner.triton_autotune.launch import CannotIsolate
 from tuner.triton_autotune.left_to_triton import run_with_triton
+from tuner.triton_autotune.lookup import Lookup
 from tuner.triton_autotune.outcomes import OUTCOMES, CallOutcome
 from tuner.triton_autotune.problem import CallProblem, why_it_does_not_fit
-from tuner.triton_autotune.settings import STORED_ONLY, Settings
+from tuner.triton_autotune.settings import STORED_ONLY, STRICT, Settings
 from tuner.triton_autotune.workers import WORKERS, Processes
 
 log = logging.getLogger(__name__)
@@ -41,6 +44,8 @@ LITTLE_MEMORY = 4 << 30
 _one_at_a_time = threading.RLock()
 """Autograd calls kernels from a thread for each device."""
 _under_way: list[Invocation] = []
+_TUNING = SimpleNamespace(spent_s=0.0)
+"""How long this process has tuned so far."""
 
 
 def choose(call: Invocation) -> Any:
@@ -86,25 +91,50 @@ class _FirstCall:
         if not self._is_ours:
             return self._leave_to_triton("it is no plain @triton.jit kernel on an NVIDIA GPU")
         is_sure_to_tune = WORKERS.nothing_is_stored and not (self._settings.stored_only or gpu.is_capturing())
-        outcome = None if is_sure_to_tune else self._stored()
+        outcome = self._lookup.in_file() or (None if is_sure_to_tune else self._stored())
         if outcome:
             return self._use(outcome)
-        if self._settings.stored_only:
-            return self._settle(self._untuned(f"no winner is stored, and {STORED_ONLY} forbids tuning"))
+        if self._why_not_to_tune:
+            return self._without_tuning(f"no winner is stored, and {self._why_not_to_tune}")
         if gpu.is_capturing():
             return self._untuned("nothing can be tuned while a CUDA graph is captured; call it once before")
         if len(_under_way) > 1:
             return self._for_now(self._untuned("it is called while another kernel is tuned"))
-        return self._tune()
+        try:
+            return self._tune()
+        finally:
+            _TUNING.spent_s += time.monotonic() - self._started
+            if self._why_not_to_tune:  # Builds that were begun would go on for nothing.
+                WORKERS.close()
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(
+            self._subject, self._settings, lambda params: self._fits(self._candidates.config(params))
+        )
 
     def _stored(self) -> CallOutcome | None:
-        from tuner.triton_autotune.store import open_store
+        return self._lookup.in_database(
+            budget_of(self._call.search(self._candidates), self._candidates.space)
+        )
 
-        store = open_store(self._settings.storage)
-        found = store.find(self._subject, outdated_too=self._settings.stored_only)
-        if found and found.winner and self._fits(self._candidates.config(found.winner.params)):
-            return found
-        return None
+    @property
+    def _seconds_left(self) -> float | None:
+        limit_s = self._settings.time_s
+        return None if limit_s is None else limit_s - _TUNING.spent_s - (time.monotonic() - self._started)
+
+    @property
+    def _why_not_to_tune(self) -> str:
+        if self._settings.stored_only:
+            return f"{STRICT if self._settings.strict else STORED_ONLY} forbids tuning"
+        limit_s = self._settings.time_s
+        return "the time for tuning is up" if limit_s is not None and _TUNING.spent_s >= limit_s else ""
+
+    def _without_tuning(self, reason: str) -> Any:
+        if self._settings.strict:
+            raise TunerError(f"{CallOutcome(self._call.kernel, self._call.workload).title}: {reason}")
+        nearest = self._lookup.nearest() if self._is_ours else None
+        return self._use(nearest) if nearest else self._settle(self._untuned(reason))
 
     def _fits(self, config: Any) -> bool:
         """Whether it builds and can launch. A stored winner may not, with constants that the key lacks."""
@@ -180,12 +210,12 @@ class _FirstCall:
                         processes.release_gpus()
 
     def _start_builds(self, processes: Processes, problem: CallProblem) -> DevicePool:
-        processes.start_measurer()
+        processes.start_measurer()  # It loads while the pool does.
         devices = processes.devices_for(gpu.current_index(), self._hardware)
         listed = self._candidates.listed[: self._call.extras.trials]
         if len(listed) < len(self._candidates.listed):  # A search chooses among them.
             listed = listed[:1]
-        for configuration in _slowest_builds_first(listed):
+        for configuration in listed if self._settings.time_s else _slowest_builds_first(listed):
             devices.build(problem.program(configuration))
         return devices
 
@@ -196,7 +226,8 @@ class _FirstCall:
         problem.has_own_timer = self._call.has_own_timer()
         devices.measurers[0].open()
         processes.wait_for_database()
-        outcome = tune_call(self._call, problem, self._subject, store, devices)
+        search = self._call.search(self._candidates, self._seconds_left)
+        outcome = tune_call(self._call, problem, self._subject, store, devices, search)
         processes.pool.wait_for_launchers()
         return outcome
 
@@ -212,14 +243,15 @@ class _FirstCall:
     def _leave_to_triton(self, reason: str) -> Any:
         """Only configurations that were listed: the rest of a space is not meant to run unchecked."""
         configs = list(map(self._candidates.config, self._candidates.listed))
-        if len(configs) < 2 or self._settings.stored_only:
+        if self._why_not_to_tune and not self._is_ours:
+            return self._without_tuning(reason)
+        if len(configs) < 2:
             return self._settle(self._untuned(reason))
         self._note(f"tuned by Triton itself, unchecked: {reason}")
         is_new = self._is_new_to_triton()
-        if not self._is_ours:
-            config, result = run_with_triton(self._call, configs, is_new, None)
-        else:
-            config, result = run_with_triton(self._call, configs, is_new, self._build_all)
+        config, result = run_with_triton(
+            self._call, configs, is_new, self._build_all if self._is_ours else None
+        )
         self._remember(config)
         return Launched(result)
 
@@ -246,8 +278,11 @@ class _FirstCall:
         autotuner = self._call.autotuner
         OUTCOMES.append(outcome)
         autotuner.bench_time = time.monotonic() - self._started
+        times = {m.params: m.cost for m in outcome.measurements} or {
+            outcome.winner.params: outcome.winner.time_ms
+        }
         autotuner.configs_timings = {
-            self._candidates.config(m.params): [m.cost] * 3 for m in outcome.measurements
+            self._candidates.config(c): [time_ms] * 3 for c, time_ms in times.items()
         }
         if not outcome.remark:
             for fault in outcome.faults():

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
@@ -31,10 +32,12 @@ from tuner.records.values import Configuration
 from tuner.run.job import Job
 from tuner.run.options import Options
 from tuner.run.session import open_jobs
-from tuner.run.tuning import tune
+from tuner.run.tuning import Watcher, tune
+from tuner.search.options import SearchOptions
 from tuner.study.identity import workload_prefix
 from tuner.system.background import finished
 from tuner.system.errors import InputError, did_you_mean
+from tuner.system.progress import terminal_bar
 from tuner.triton_autotune.addresses import addresses_in, reaches_beyond_copies
 from tuner.triton_autotune.call import Invocation
 from tuner.triton_autotune.extras import LAUNCH_OPTIONS
@@ -151,13 +154,16 @@ def _require_known_names(function: Callable[..., Any], known: Sequence[str], whe
 
 
 def tune_call(
-    call: Invocation, problem: CallProblem, subject: Subject, store: Store, devices: DevicePool
+    call: Invocation,
+    problem: CallProblem,
+    subject: Subject,
+    store: Store,
+    devices: DevicePool,
+    search: SearchOptions,
 ) -> CallOutcome:
     """Raises CannotIsolate, MachineError, or torch's OutOfMemoryError."""
-    extras = call.extras
     options = Options(
-        sampler=extras.sampler,
-        trials=extras.trials or (None if extras.space else subject.space.size),
+        **vars(search),
         policy=POLICY,
         vets_all_finalists=False,
         # A key does not fix every size, and a vote's verdict is of the set that voted.
@@ -169,10 +175,21 @@ def tune_call(
         stack.enter_context(reserved_within_any_run(subject.hardware, subject.hardware.name))
         stack.callback(device.arguments.close, device.measurer)
         (job,) = open_jobs(stack, store.database, [device], [1.0], options, workload_prefix(subject))
-        tune([job], options, lambda _: None)
+        tune([job], options, stack.enter_context(_progress_of(call)))
     if not job.winner:
         device.require_faithful_copies()
     return CallOutcome(call.kernel, call.workload, job.winner, list(job.current.values()))
+
+
+@contextmanager
+def _progress_of(call: Invocation) -> Iterator[Watcher]:
+    """Only a terminal gets any: a log has the closing table."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    title = f"tuner: {CallOutcome(call.kernel, call.workload).title}"
+    with terminal_bar(title) as show:
+        yield lambda progress: show(progress.done, progress.total, title)
 
 
 @contextmanager

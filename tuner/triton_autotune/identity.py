@@ -11,8 +11,9 @@ from triton.language import constexpr
 
 from tuner.backends.triton import internals
 from tuner.backends.triton.internals import JITCallable
-from tuner.problem.subject import HOW_CHOSEN, Subject
+from tuner.problem.subject import Subject
 from tuner.records.hardware import Hardware
+from tuner.records.winners_file import HOW_CHOSEN
 from tuner.system.code_digest import behaviour_digest
 from tuner.system.digest import digest
 from tuner.triton_autotune.call import Invocation

@@ -1,5 +1,6 @@
 """What was chosen for each kernel and key, and the table that a program ends with."""
 
+import math
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -65,7 +66,7 @@ class CallOutcome:
             self.kernel,
             show_all(self.workload),
             self.show(winner.params) if winner else "",
-            show_time(winner.time_ms) if winner else "",
+            show_time(winner.time_ms) if winner and math.isfinite(winner.time_ms) else "",
             f"{winner.default_ms / winner.time_ms:.2f}×" if winner and winner.default_ms else "",
             count,
             "; ".join(filter(None, remarks)),

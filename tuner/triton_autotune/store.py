@@ -9,8 +9,9 @@ from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
-from tuner.problem.subject import HOW_CHOSEN, Subject
+from tuner.problem.subject import Subject
 from tuner.records.codecs import winner_from_json
+from tuner.records.winners_file import HOW_CHOSEN, StoredWinner
 from tuner.study.database import Database
 from tuner.study.identity import study_name, workload_prefix
 from tuner.study.stored import current_studies
@@ -27,8 +28,13 @@ class Store:
     def __init__(self, storage: str) -> None:
         self.database = Database(storage)
 
-    def find(self, subject: Subject, *, outdated_too: bool = False) -> CallOutcome | None:
-        """`outdated_too` takes a winner that was chosen in another way than today's, if it is a candidate."""
+    def find(
+        self, subject: Subject, *, outdated_too: bool = False, since: float | None = None
+    ) -> CallOutcome | None:
+        """`outdated_too` takes a winner that was chosen in another way than today's, if it is a candidate.
+
+        With `since`, only one counts that was measured after that moment.
+        """
         prefix = workload_prefix(subject) if outdated_too else study_name(subject, None, False, False)
         needed = {k: v for k, v in subject.fingerprint.items() if not (outdated_too and k == HOW_CHOSEN)}
         studies = current_studies(self.database, prefix)
@@ -40,11 +46,20 @@ class Store:
             is_of_key = (attributes["kernel"], attributes["workload"]) == (subject.kernel, subject.workload)
             is_ready = attributes["finished"] or outdated_too
             if is_alike and is_of_key and is_ready and winner and winner.params in subject.space:
-                measurements = [trial.measurement for trial in study.trials()]
+                trials = list(study.trials())
+                if since and all(trial.finished.timestamp() < since for trial in trials):
+                    continue
+                measurements = [trial.measurement for trial in trials]
                 legal = subject.space.members(measurement.params for measurement in measurements)
                 measurements = [measurement for measurement in measurements if measurement.params in legal]
                 return CallOutcome(subject.kernel, subject.workload, winner, measurements, remark="stored")
         return None
+
+    def winners_of(self, kernel: str) -> list[StoredWinner]:
+        """For any key, device and version, oldest first."""
+        studies = current_studies(self.database, f"{kernel}-")
+        winners = (StoredWinner.of_study(study.attributes) for study in studies)
+        return [winner for winner in winners if winner and winner.kernel == kernel]
 
     def turn(self, subject: Subject) -> AbstractContextManager[None]:
         """Of the ranks that meet a kernel at once, one tunes it, and the others then find its winner."""

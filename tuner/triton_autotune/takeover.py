@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from tuner.system.imports import when_imported
+from tuner.system.termination import BeforeSigterm
 
 
 @cache
@@ -15,6 +16,7 @@ def take_over() -> None:
     # The program imports Triton itself, since it may first set variables that Triton reads then.
     when_imported("triton", _replace_run)
     atexit.register(_print_table)
+    BeforeSigterm(_print_table)
     # Multiprocessing pickles these settings for each child that it spawns.
     multiprocessing.current_process()._config["tuner"] = _InChildren()  # type: ignore[attr-defined]
 
@@ -46,4 +48,4 @@ def _print_table() -> None:
     from tuner.triton_autotune.outcomes import OUTCOMES, table
 
     if OUTCOMES or not multiprocessing.parent_process():
-        print(table(OUTCOMES), file=sys.stderr)
+        print(table(OUTCOMES), file=sys.stderr, flush=True)

@@ -150,7 +150,9 @@ class WarmWorkers:
         if not (self._has_looked or driver_is_absent() or internals.interprets()):
             self._has_looked = True
             settings = Settings.read()
-            self.nothing_is_stored = _is_missing(settings.storage) and not settings.stored_only
+            self.nothing_is_stored = _is_missing(settings.storage) and not (
+                settings.stored_only or settings.winners
+            )
         if self.nothing_is_stored:
             with self.lent(Settings.read(), IDLE_S if for_a_call else FIRST_CALL_S) as processes:
                 if for_a_call:

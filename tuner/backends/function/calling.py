@@ -3,13 +3,14 @@
 import inspect
 import traceback
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tuner.backends.function import libraries
 from tuner.backends.function.arrays import is_array, parts_of
-from tuner.problem.functions import describe_error, users_code
+from tuner.problem.functions import describe_error, users_code, users_frames
 from tuner.records.measurement import Failure, Status
 from tuner.records.values import Configuration, Value, Workload
 from tuner.system.dlpack import library_of
@@ -138,6 +139,8 @@ def _failure_of(error: BaseException) -> Failure:
     reason = " ".join(describe_error(error).split())
     if len(reason) > _REASON_LENGTH:  # A compiler quotes the source first, and gives its reason last.
         reason = f"{reason[: _REASON_LENGTH // 3]} … {reason[-2 * _REASON_LENGTH // 3 :]}"
-    frames = error.__traceback__ and error.__traceback__.tb_next
-    log = "".join(traceback.format_exception(type(error), error, frames))
-    return Failure(status, reason, log=log[-_LOG_LENGTH:].strip())
+    lines = [f"{Path(frame.filename).name}:{frame.lineno}: {frame.line}" for frame in users_frames(error)]
+    cause = error.__cause__ or error.__context__
+    for raised in filter(None, [cause, error]):
+        lines += traceback.format_exception_only(raised)
+    return Failure(status, reason, log="\n".join(line.rstrip() for line in lines)[-_LOG_LENGTH:])

@@ -54,12 +54,6 @@ class FunctionCode:
                 loaded |= self.parcel.open()
         return loaded
 
-    def import_libraries(self) -> None:
-        """Those that take seconds. Others may read settings that the user's module makes first."""
-        for name in sorted(self.libraries & {"torch", "cupy"}):
-            with suppress(ImportError):
-                importlib.import_module(name)
-
     def import_ahead(self, scratch: Path) -> None:
         """All but the parcel's own contents."""
         self.load_named(scratch)

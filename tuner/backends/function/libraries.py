@@ -1,10 +1,12 @@
 """What a worker tells PyTorch and CuPy, if the function has loaded them. None is imported here."""
 
 import ctypes
+import importlib
 import os
 import random
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from types import ModuleType
 from typing import Any
@@ -28,6 +30,24 @@ def show_only(gpu: int | None) -> None:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     own = "" if gpu is None else visible.split(",")[gpu] if visible else str(gpu)
     os.environ["CUDA_VISIBLE_DEVICES"] = own
+
+
+def import_slow_ones(names: Collection[str]) -> None:
+    """None of them starts CUDA by being imported."""
+    with ThreadPoolExecutor() as threads, suppress(ImportError):
+        if "triton" in names:
+            importlib.import_module("triton")
+            threads.submit(hash_triton)
+        if "torch" in names:
+            importlib.import_module("torch")
+
+
+def hash_triton() -> None:
+    """Its first build would, and that takes most of a second."""
+    with suppress(ImportError):
+        from tuner.backends.triton import internals
+
+        internals.installation_key()
 
 
 def compile_for_each_call() -> None:

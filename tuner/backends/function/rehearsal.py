@@ -21,10 +21,13 @@ def has_context() -> bool:
     return not status and bool(state[1])
 
 
-def memory_bytes() -> tuple[int, int]:
-    """The GPU's free memory, and all of it."""
-    _, free, total = driver.cuMemGetInfo()
-    return free, total
+def total_bytes() -> int:
+    """It needs no context."""
+    return ok(driver.cuDeviceTotalMem(ok(driver.cuDeviceGet(0))))
+
+
+def free_bytes() -> int:
+    return ok(driver.cuMemGetInfo())
 
 
 @cache
@@ -65,8 +68,7 @@ def run(call: Launcher) -> None:
 
 def spare_memory() -> None:
     """Many processes each keep what their calls have freed, and the measuring worker needs it more."""
-    free, total = memory_bytes()
-    if free < total / 3:
+    if free_bytes() < total_bytes() / 3:
         libraries.release_memory()
 
 

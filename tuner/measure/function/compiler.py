@@ -53,10 +53,25 @@ class FunctionCompiler:
             os.nice(10)  # The measuring worker must never wait for a core.
 
     def start(self, gpu: int | None, code: FunctionCode) -> None:
-        """Imports the libraries. The user's own modules may hold large arrays, and wait until `open`."""
+        """The user's own modules may hold large arrays, so they wait until `open`."""
         self._code = code
         libraries.show_only(gpu)
-        code.import_libraries()
+
+    def take_context(self, number: int) -> None:
+        """Contexts are made one after another, so that starts before the function is known to need one."""
+        from tuner.backends.function import rehearsal
+        from tuner.backends.gpu.context import use_gpu
+        from tuner.backends.gpu.driver import start_driver
+
+        start_driver()
+        if (number + 1) * _CONTEXT_BYTES < rehearsal.total_bytes() / 4:
+            use_gpu(0)
+
+    def prepare_triton(self) -> None:
+        """Each compiler would else build Triton's helpers for the driver."""
+        from tuner.backends.triton.internals import prepare_driver
+
+        prepare_driver()
 
     def open(self, uses_gpu: bool) -> None:
         if uses_gpu:
@@ -87,7 +102,7 @@ class FunctionCompiler:
         if not rehearsal.has_context():
             return None
         use_gpu(0)
-        return rehearsal.memory_bytes()[0]
+        return rehearsal.free_bytes()
 
     def describe(self, variables: Workload) -> Parcel | None:
         """The inputs of a workload, without the contents of the large ones."""

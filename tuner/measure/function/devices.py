@@ -79,6 +79,7 @@ class FunctionDevice(LiveDevice):
         baseline: Baseline | None,
     ) -> None:
         super().__init__(devices, subject, problem, arguments, AllOf([]), options, baseline)
+        self.jobs += self.jobs // 4  # Many calls find all compiled, and leave their core at once.
         self._supervisor = FunctionSupervisor()
         pool = devices.pool
         self._turn = pool.turns.timing if isinstance(pool, FunctionPool) else nullcontext

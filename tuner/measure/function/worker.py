@@ -1,6 +1,7 @@
 """The measuring worker of a function. It loads the user's code, makes the inputs, and judges each call."""
 
 import gc
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -55,6 +56,8 @@ class FunctionWorker(TimingWorker):
     def preload(self, code: FunctionCode) -> None:
         """Does the slow imports while the run is still being set up."""
         code.import_ahead(self._scratch)
+        if "triton" in sys.modules:
+            libraries.hash_triton()
 
     def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
         assert isinstance(backend, PythonFunctions) and backend.code
