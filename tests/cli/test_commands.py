@@ -47,7 +47,13 @@ def test_bad_input_is_exit_2_with_the_cause(words, message):
 
 
 def test_durations():
-    assert [seconds(text) for text in ("90", "1.5s", "10m", "1h30m", "2 min")] == [90, 1.5, 600, 5400, 120]
+    assert [seconds(text, "--time") for text in ("90", "1.5s", "10m", "1h30m", "2 min")] == [
+        90,
+        1.5,
+        600,
+        5400,
+        120,
+    ]
 
 
 def test_plan_counts_and_lists():

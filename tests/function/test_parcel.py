@@ -1,5 +1,7 @@
 """Arrays and functions reach a worker as they were."""
 
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,3 +53,23 @@ def test_a_nudge_is_small_and_leaves_zeros_and_infinities(name):
     changes = nudged[3:].astype(float) / values[3:].astype(float) - 1
     assert (nudged[:3] == values[:3]).all() and abs(changes.mean()) < 0.005
     assert abs(changes).min() > 1 / 64 and abs(changes).max() < 1 / 16
+
+
+def test_a_cached_function_and_a_class_that_goes_by_another_name_travel():
+    attention = pytest.importorskip("torch.nn.attention")
+    twice = functools.lru_cache(7)(lambda value: 2 * value)
+    cached, kind, flash = Parcel.of(
+        (twice, attention.SDPBackend, attention.SDPBackend.FLASH_ATTENTION)
+    ).open()
+    assert cached(4) == 8 and cached.cache_parameters()["maxsize"] == 7
+    assert kind is attention.SDPBackend and flash == kind.FLASH_ATTENTION
+
+
+def test_operators_and_settings_of_pytorch_travel():
+    torch = pytest.importorskip("torch")
+    relu = torch.ops.aten.relu.default
+
+    def layer(x):
+        return torch.ops.aten.neg(relu(x)), torch.backends.cudnn.enabled
+
+    assert Parcel.of(layer).open()(torch.ones(())) == (-1, True)

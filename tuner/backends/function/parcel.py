@@ -6,19 +6,20 @@ import io
 import linecache
 import marshal
 import pickle
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.machinery import EXTENSION_SUFFIXES
-from importlib.util import module_from_spec, spec_from_file_location
-from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from tuner.backends.function.arrays import Place, is_array, storage_of
+from tuner.backends.function.reducers import reduced
 from tuner.system.digest import digest
 from tuner.system.dlpack import library_of
 
@@ -77,7 +78,17 @@ class Parcel:
 
     def open(self) -> Any:
         linecache.cache.update(self.sources)
+        if (
+            "torch.ops" in self.modules
+        ):  # A script imports some modules only for the operators that they define.
+            for name in sorted(self._imported_by_script()):
+                with suppress(ImportError):
+                    importlib.import_module(name)
         return _Unpacker(self).load()
+
+    def _imported_by_script(self) -> Iterator[str]:
+        for _, _, lines, _ in self.sources.values():
+            yield from re.findall(r"^(?:import|from) +(\w[\w.]*)", "".join(lines), re.MULTILINE)
 
 
 class _Allowance:
@@ -141,25 +152,11 @@ class _Packer(cloudpickle.Pickler):
         if isinstance(thing, CodeType):  # cloudpickle would drop the name of its file.
             self._note_source(thing.co_filename)
             return marshal.loads, (marshal.dumps(thing),)
-        if isinstance(thing, ModuleType) and str(getattr(thing, "__file__", "")).endswith(
-            tuple(EXTENSION_SUFFIXES)
-        ):
-            return _extension, (thing.__name__, thing.__file__)
         if isinstance(thing, ModuleType):
             self.modules.add(thing.__name__)
-        elif callable(thing) or hasattr(type(thing), "arg_names"):
-            self.modules.add(str(getattr(thing, "__module__", None) or type(thing).__module__))
-        if type(thing).__module__.startswith("triton."):
-            from tuner.backends.triton import internals
-
-            self.modules |= {"triton", str(getattr(thing, "__module__", "triton"))}
-            if isinstance(thing, internals.JITCallable):
-                return internals.reduced_for_launching(thing)
-        if isinstance(thing, FunctionType) and "_torchdynamo_orig_callable" in vars(thing):
-            reduced = _reduced_compiled(thing)
-            if reduced:
-                return reduced
-        return super().reducer_override(thing)
+        elif callable(thing) or type(thing).__module__.startswith("triton."):
+            self.modules |= {str(getattr(thing, "__module__", None)), type(thing).__module__}
+        return reduced(thing) or super().reducer_override(thing)
 
     def _array(self, array: Any) -> Any:
         library = library_of(type(array))
@@ -187,32 +184,6 @@ def _contents(library: str, array: Any, place: Place) -> np.ndarray:
         cupy = sys.modules["cupy"]
         return cupy.ndarray(place.nbytes, np.uint8, cupy.cuda.MemoryPointer(array.data.mem, 0)).get()
     return place.on_host().copy()
-
-
-def _reduced_compiled(function: FunctionType) -> Any:
-    """What `torch.compile` returns holds modules that cannot be pickled, but its settings can be."""
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    settings: Any = cells["self"].cell_contents if "self" in cells else None
-    if type(settings).__name__ != "OptimizeContext":
-        return None
-    kind, arguments, keywords = settings.__reduce__()[:3]
-    return _compiled, (kind, arguments, keywords, vars(function)["_torchdynamo_orig_callable"])
-
-
-def _compiled(kind: type, arguments: tuple[Any, ...], keywords: dict[str, Any], function: Any) -> Any:
-    return kind(*arguments, **keywords)(function)
-
-
-def _extension(name: str, file: str) -> ModuleType:
-    """One that PyTorch has compiled lies in no folder of the search path."""
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        found = spec_from_file_location(name, file)
-    assert found and found.loader
-    module = module_from_spec(found)
-    found.loader.exec_module(module)
-    return module
 
 
 def _view(memory: Any, shape: tuple[int, ...], dtype: np.dtype, offset: int, strides: tuple[int, ...]) -> Any:

@@ -7,7 +7,6 @@ import copy
 import functools
 import inspect
 import re
-import sys
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -77,11 +76,7 @@ def set_portable_state(function: Any, state: dict[str, Any]) -> None:
 
 
 def reduced_for_launching(function: Any) -> tuple[Any, ...]:
-    """For pickle: the JIT function as it was before its first launch. A module's own goes by its name."""
-    module = sys.modules.get(function.__module__)
-    name = function.fn.__qualname__
-    if function.__module__ != "__main__" and getattr(module, name, None) is function:
-        return getattr, (module, name)
+    """For pickle: the JIT function as it was before its first launch."""
     # Only its source names some globals, such as those of annotations.
     words = set(re.findall(r"\w+", function.src))
     names = {name: value for name, value in function.__globals__.items() if name in words}

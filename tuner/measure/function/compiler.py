@@ -7,7 +7,6 @@ import gc
 import os
 import pickle
 import resource
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -119,21 +118,18 @@ class FunctionCompiler:
         self._inputs = {}
         self._inputs = inputs.open()
 
-    def rehearse(self, rehearsal: Rehearsal, may_run: bool) -> float | None:
-        """The seconds that the call took; None if it has to run, and may not. Raises Failure."""
+    def rehearse(self, rehearsal: Rehearsal, may_run: bool) -> bool:
+        """False if it has to run on the GPU, and may not. Raises Failure."""
         call = self._bound(self._inputs, rehearsal)
-        started = time.monotonic()
         if not self._uses_gpu:
             call()
-            return time.monotonic() - started
+            return True
         from tuner.backends.function.rehearsal import run, spare_memory, without_running
 
         try:
             if may_run:
                 run(call)
-            elif not without_running(call):
-                return None
-            return time.monotonic() - started
+            return may_run or without_running(call)
         finally:
             call.forget()
             spare_memory()

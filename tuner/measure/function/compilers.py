@@ -1,6 +1,7 @@
 """The build pool of a function. A build is a call in another process, which fills the compilers' caches."""
 
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -160,18 +161,27 @@ class FunctionPool(BuildPool):
             call("take", inputs)
             compiler.inputs = inputs
         rehearsal = Rehearsal(program.variables, program.configuration, program.parameters)
+        seconds = 0.0
+
+        def rehearse(may_run: bool) -> bool:
+            nonlocal seconds
+            started = time.monotonic()
+            is_done = call("rehearse", rehearsal, may_run, timeout_s=limit_s)
+            seconds += time.monotonic() - started
+            return is_done
+
         try:
-            seconds = call("rehearse", rehearsal, False, timeout_s=limit_s) if self._uses_gpu else None
-            if seconds is None:
+            if not (self._uses_gpu and rehearse(may_run=False)):
                 with self.turns.other_work():
-                    seconds = call("rehearse", rehearsal, True, timeout_s=limit_s)
+                    rehearse(may_run=True)
         except Failure as failure:
             if failure.fatal:
                 raise
             return self._left_to_measurer()
         self._longest_s = max(self._longest_s, seconds)
-        # A compiler that keeps nothing on disk does it all again.
-        return Rehearsed(compile_ms=round(1e3 * seconds, 1), first_call_s=LONGER * seconds)
+        # A compiler that keeps nothing on disk does it all again, and a new worker must load its libraries.
+        first_call_s = max(LONGER * seconds, 2 * self._longest_s)
+        return Rehearsed(compile_ms=round(1e3 * seconds, 1), first_call_s=first_call_s)
 
     def _inputs_of(self, variables: Workload) -> Parcel | None:
         key = repr(variables)
