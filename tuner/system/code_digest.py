@@ -82,7 +82,8 @@ def outside_values(words: set[str], literals: Iterable[str], folders: Iterable[P
     found: dict[str, str] = {}
     names = sorted(text for text in set(literals) if 0 < len(text) < 4096 and text.isprintable())
     if words & _READS_ENVIRONMENT:
-        settings = {name: os.environ[name] for name in names if name in os.environ}
+        # A shell sets `_` to the program that it starts, and code uses that text for other ends.
+        settings = {name: os.environ[name] for name in names if name in os.environ and name != "_"}
         found |= {f"${name}": digest(value) for name, value in settings.items()}
         names += settings.values()
     if words & _READS_FILES and _WRITES_FILES.isdisjoint([*words, *names]):
