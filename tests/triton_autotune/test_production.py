@@ -46,7 +46,7 @@ def exported(monkeypatch):
         entry["config"]["BLOCK"] = 128 if entry["key"]["n"] == 200 else 512
     Path("w.json").write_text("\ufeff" + json.dumps(document, indent=1), newline="\r\n")
     monkeypatch.setenv("TUNER_WINNERS", str(Path("w.json").resolve()))
-    monkeypatch.setenv("TUNER_STORAGE", "other/tuner.db")
+    monkeypatch.setenv("TUNER_STORAGE", str(Path("other/tuner.db").resolve()))
 
 
 def chosen(outcome):
@@ -100,6 +100,18 @@ def test_a_time_limit_ends_the_tuning_and_a_run_without_one_completes_it(call, m
     assert call(2000).remark == "the winner of n=1000" and call(1000).remark == "stored"
     monkeypatch.delenv("TUNER_TIME")
     assert len(call(1000).measurements) == 3
+
+
+def test_an_export_keeps_the_files_entries_and_marks_a_search_that_was_cut_short(call, monkeypatch):
+    call(200)
+    exported(monkeypatch)
+    monkeypatch.setattr(choice._TUNING, "spent_s", 0.0)
+    monkeypatch.setenv("TUNER_TIME", "0.001s")
+    call(1000)
+    exported(monkeypatch)
+    assert call(200).remark == call(1000).remark == "from the file"
+    monkeypatch.delenv("TUNER_TIME")
+    assert call(200).remark == "from the file" and len(call(1000).measurements) == 3
 
 
 def test_only_a_terminal_shows_progress(call, monkeypatch, capfd):

@@ -3,6 +3,7 @@ its shape and the arithmetic behind it are all observed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tuner.checking import probing, tolerance
 from tuner.checking.patterns import NUDGE
 from tuner.checking.tolerance import Arithmetic, Shaped, sample_of, widened
 from tuner.records.buffers import Expected
-from tuner.records.dtypes import is_exact
+from tuner.records.dtypes import epsilon, is_exact
 
 FINE_NUDGE = 2.0**-16
 """Far below the rounding of TF32 and of 16 bits, and far above that of FP32."""
@@ -35,11 +36,17 @@ class RightValues:
 
     def expected(self, found: np.dtype) -> Expected:
         dtype = found if self.dtype is None or is_exact(self.dtype) else self.dtype
-        if is_exact(dtype) and not is_exact(self.values.dtype):
+        if is_exact(dtype) and not is_exact(self.values.dtype) and not self._is_whole:
             dtype = self.values.dtype
         if dtype not in self._expected:
             self._expected[dtype] = self._allowed(dtype)
         return self._expected[dtype]
+
+    @cached_property
+    def _is_whole(self) -> bool:
+        """Whether its floats are all integers that their type holds exactly."""
+        values = tolerance.components(self.values).astype(np.float64)
+        return bool((np.abs(values) <= 1 / epsilon(self.values.dtype)).all() and not (values % 1).any())
 
     def is_fine(self) -> bool:
         """Whether its types leave open that the function computes more coarsely inside."""

@@ -49,7 +49,7 @@ def verify(
         yield Check("winners", False, "they are replayed, so there is nothing to compare; tune on a GPU")
         return
     if not (spec or manifest.spec):
-        raise InputError(f"{folder} does not say where its spec is; pass --spec")
+        raise InputError(f"{folder} does not say where its spec is, or was tuned from Python; pass --spec")
     named = spec or (
         manifest.spec if manifest.spec in shipped.built_in_kernels() else folder / str(manifest.spec)
     )
@@ -70,7 +70,8 @@ def verify(
         yield Check("spec", False, "stale: its parameters or workload variables changed")
         return
     yield from _builds(kernel, entries, options)
-    if all(entry.arch for entry in entries) and options.device is None and driver_is_absent():
+    on_gpu = kernel.language.on_gpu or (kernel.language.is_function and entries[0].arch)
+    if on_gpu and options.device is None and driver_is_absent():
         yield Check("results and speed", None, "not checked: this machine has no NVIDIA driver")
     else:
         yield from _runs(kernel, entries, options, max_regression)

@@ -12,16 +12,20 @@ FORMAT = "winners"
 
 
 def export_winners(studies: Sequence[StoredStudy], output: Path) -> tuple[Path, list[StoredWinner]]:
-    """`output` is the file if it ends in .json, and else its folder. Of equal keys, the newest comes last."""
+    """`output` is the file if it ends in .json, and else its folder. Of equal keys, the newest comes last.
+
+    The file's earlier entries stay: a program that was given them has not tuned those keys again.
+    """
     winners = [winner for study in studies if (winner := StoredWinner.of_study(study.attributes))]
     if not winners:
         raise TunerError("there is no winner of `tuner script` or `tuner.autotune` to export")
     path = output if output.suffix.lower() == ".json" else output / NAME
     if path.exists():
         try:
-            read_winners(path)
+            winners = [*read_winners(path), *winners]
         except InputError as error:
             raise InputError(f"{error}. It is not overwritten; choose another -o") from error
+    winners = list({winner.place: winner for winner in winners}.values())
     try:
         replace_files(path.parent, {path.name: to_text(winners).encode()})
     except OSError as error:

@@ -29,6 +29,8 @@ class StoredWinner:
     fingerprint: Mapping[str, str]
     params: Configuration
     time_ms: float
+    is_cut_short: bool = False
+    """Whether a time limit ended its search."""
 
     @classmethod
     def of_study(cls, attributes: Mapping[str, Any]) -> "StoredWinner | None":
@@ -38,7 +40,14 @@ class StoredWinner:
         if not (best and fingerprint.keys() >= set(_OF_A_KERNEL)):
             return None
         params = Configuration(best["params"])
-        return cls(attributes["kernel"], attributes["workload"], fingerprint, params, best["time_ms"])
+        about = attributes["kernel"], attributes["workload"], fingerprint
+        return cls(*about, params, best["time_ms"], attributes.get("cut_short", False))
+
+    @property
+    def place(self) -> str:
+        """The same for two winners of which the newer replaces the older."""
+        conditions = [self.fingerprint.get(key, "") for key in (*_OF_A_KERNEL, HOW_CHOSEN)]
+        return json.dumps([self.kernel, self.workload, conditions], sort_keys=True)
 
     def changes(self, fingerprint: Mapping[str, str]) -> list[str]:
         """The parts of today's fingerprint that it was not tuned under."""
@@ -67,6 +76,8 @@ def _order(winner: StoredWinner) -> list[tuple[bool, Value]]:
 
 def _line(winner: StoredWinner) -> str:
     entry = {"key": winner.workload, "config": winner.params, "time_ms": float(f"{winner.time_ms:.4g}")}
+    if winner.is_cut_short:
+        entry["cut_short"] = True
     return json.dumps(entry | {"chosen_by": winner.fingerprint.get(HOW_CHOSEN, "")})
 
 
@@ -99,7 +110,9 @@ def _winner(kernel: str, about: Mapping[str, str], entry: Any, where: str) -> St
             raise InputError(f"{where}: {name} must be a number or a text, not {json.dumps(value):.40}")
     time_ms = _field(entry, "time_ms", int | float, where)
     fingerprint = {**about, HOW_CHOSEN: _field(entry, "chosen_by", str, where)}
-    return StoredWinner(kernel, key, fingerprint, Configuration(config), time_ms)
+    return StoredWinner(
+        kernel, key, fingerprint, Configuration(config), time_ms, bool(entry.get("cut_short"))
+    )
 
 
 def _field(section: Any, name: str, kind: Any, where: str) -> Any:

@@ -100,8 +100,11 @@ class Record:
     def finish(self, winner: Winner | None, contest: str) -> None:
         outcome = {"best": winner_to_json(winner), "contest": contest, "finished": True}
         outcome["confirmed_under"] = self._confirmed_under
-        self.attributes |= outcome
-        self._writer.put(partial(rows.set_attributes, study=self.name, attributes=outcome))
+        self.note(outcome)
+
+    def note(self, attributes: dict[str, Any]) -> None:
+        self.attributes |= attributes
+        self._writer.put(partial(rows.set_attributes, study=self.name, attributes=attributes))
 
     def has_kept(self, contest: str) -> bool:
         """Whether it has the files for an export of this outcome."""

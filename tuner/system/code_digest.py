@@ -5,12 +5,13 @@ import math
 import os
 import sys
 import sysconfig
+from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from tuner.system.digest import digest
@@ -20,6 +21,7 @@ _READS_ENVIRONMENT = {"environ", "getenv"}
 _READS_FILES = {"open", "read_text", "read_bytes", "load", "loadtxt", "fromfile", "read_csv"}
 _WRITES_FILES = {"write", "write_text", "write_bytes", "dump", "save", "a", "ab", "w", "wb"}
 _CHANGES_OBJECTS = {"append", "extend", "add", "update", "pop", "setdefault"}
+IMPORTS_BY_NAME = {"import_module", "__import__"}
 _FEW_NUMBERS = 16
 """An array up to this size is taken for constants, such as tolerances. A larger one is data."""
 _LARGEST_FILE = 64 << 20
@@ -49,15 +51,22 @@ def behaviour_digest(things: Iterable[Any], unwrap: Unwrap = lambda thing: thing
     return behaviour_of(things, unwrap).digest
 
 
-def behaviour_of(things: Iterable[Any], unwrap: Unwrap) -> Behaviour:
-    walk = _Walk(unwrap)
+def behaviour_of(things: Iterable[Any], unwrap: Unwrap, *, runs_here: bool = True) -> Behaviour:
+    """Where the code `runs_here`, what it changes itself is taken for a count or a log of its calls."""
+    walk = _Walk(unwrap, runs_here)
     things = list(things)
     walk.own_packages = {
         _package_of(unwrap(thing)) for thing in things if isinstance(unwrap(thing), FunctionType)
     }
     texts = list(walk.texts(things))
     outside = outside_values(walk.words, walk.literals, [Path(), *walk.folders])
-    return Behaviour(digest(texts, outside), walk.literals, walk.imports, walk.folders)
+    imports = walk.imports | (module_names(walk.literals) if walk.words & IMPORTS_BY_NAME else set())
+    return Behaviour(digest(texts, outside), walk.literals, imports, walk.folders)
+
+
+def module_names(texts: Iterable[str]) -> set[str]:
+    """Those of the texts that could name a module."""
+    return {text for text in texts if all(part.isidentifier() for part in text.split("."))}
 
 
 @cache
@@ -141,8 +150,9 @@ def _changed_by(steps: Sequence[dis.Instruction]) -> set[str]:
 class _Walk:
     """Goes through everything that some functions name, and spells it out."""
 
-    def __init__(self, unwrap: Unwrap) -> None:
+    def __init__(self, unwrap: Unwrap, runs_here: bool) -> None:
         self._unwrap = unwrap
+        self._runs_here = runs_here
         self._seen: dict[int, Any] = {}
         self.own_packages: set[str] = set()
         self.words: set[str] = set()
@@ -184,10 +194,12 @@ class _Walk:
         elif isinstance(thing, FunctionType) and self._is_own(thing):
             yield from self._function(thing, is_wrapped)
         elif isinstance(thing, type) and self._is_own(thing):
-            members = [item for item in vars(thing).items() if item[0] == "__call__" or item[0][:2] != "__"]
+            members = [(n, m) for n, m in vars(thing).items() if n[:2] != "__" or isinstance(m, FunctionType)]
             parts = [*members, *thing.__bases__]
-        elif self._is_own(type(thing)) or type(thing).__name__ == "SimpleNamespace":
+        elif self._is_own(type(thing)) or isinstance(thing, SimpleNamespace | Namespace):
             parts = type(thing), getattr(thing, "__dict__", None)
+        elif "_modules" in getattr(thing, "__dict__", ()):  # One of PyTorch's own layers.
+            parts = type(thing), {n: m for n, m in vars(thing).items() if n[0] != "_" or n == "_modules"}
         elif callable(thing) and hasattr(thing, "__wrapped__"):
             parts = [thing.__wrapped__]
         elif type(thing).__name__ == "dtype":
@@ -211,13 +223,12 @@ class _Walk:
         steps = [step for code in codes for step in dis.get_instructions(code)]
         for code in codes:
             yield code.co_code.hex()
-            yield " ".join(code.co_names)
+            yield " ".join([*code.co_names, *code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]])
             yield from self.texts([value for value in code.co_consts if not isinstance(value, CodeType)])
         self.words |= names - {"load"} if is_kernel else names
         self.folders.append(Path(function.__code__.co_filename).parent)
 
-        # What it changes itself is a count or a log of its calls, and no part of what it does.
-        changed = _changed_by(steps)
+        changed = _changed_by(steps) if self._runs_here else set()
         visible = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:

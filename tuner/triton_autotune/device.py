@@ -33,6 +33,7 @@ from tuner.run.job import Job
 from tuner.run.options import Options
 from tuner.run.session import open_jobs
 from tuner.run.tuning import Watcher, tune
+from tuner.search.choose import budget_of
 from tuner.search.options import SearchOptions
 from tuner.study.identity import workload_prefix
 from tuner.system.background import finished
@@ -176,6 +177,7 @@ def tune_call(
         stack.callback(device.arguments.close, device.measurer)
         (job,) = open_jobs(stack, store.database, [device], [1.0], options, workload_prefix(subject))
         tune([job], options, stack.enter_context(_progress_of(call)))
+        job.record.note({"cut_short": len(job.current) < budget_of(options, subject.space)})
     if not job.winner:
         device.require_faithful_copies()
     return CallOutcome(call.kernel, call.workload, job.winner, list(job.current.values()))

@@ -28,13 +28,14 @@ class Lookup:
         self._listed = settings.listed_winners().get(subject.kernel, [])
         # A file is to give the same choice wherever it is used, whatever database lies there.
         self._uses_database = not (settings.winners and settings.stored_only)
+        self._takes_any = settings.stored_only or settings.time_s is not None
 
     def in_file(self) -> CallOutcome | None:
         """Says so if the key's entry is outdated."""
         subject = self._subject
         entries = [entry for entry in reversed(self._listed) if entry.workload == subject.workload]
         entry = min(entries, key=self._age, default=None)
-        if not entry:
+        if not entry or (entry.is_cut_short and not self._takes_any):
             return None
         changes = entry.changes(subject.fingerprint)
         is_allowed = not changes or (changes == [HOW_CHOSEN] and self._settings.stored_only)
@@ -56,8 +57,7 @@ class Lookup:
         found = store.find(self._subject, outdated_too=settings.stored_only, since=settings.retune_before)
         if not (found and found.winner and self._fits(found.winner.params)):
             return None
-        takes_any = settings.stored_only or settings.time_s is not None
-        return found if takes_any or len(found.measurements) >= least_trials else None
+        return found if self._takes_any or len(found.measurements) >= least_trials else None
 
     def nearest(self) -> CallOutcome | None:
         subject = self._subject

@@ -1,6 +1,7 @@
 """The arrays of NumPy, PyTorch and CuPy within a function's inputs and results, and where their bytes lie."""
 
 import ctypes
+from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
@@ -106,18 +107,52 @@ def parts_of(name: str, value: Any, above: tuple[int, ...] = ()) -> Iterator[tup
 def members_of(value: Any) -> list[tuple[str, Any]]:
     """Nothing for an array, or for a list of numbers, which counts as one."""
     if isinstance(value, Mapping):
-        return [(f"[{key!r}]", member) for key, member in value.items()]
-    if isinstance(value, list | tuple):
+        return [(key_text(key, position), member) for position, (key, member) in enumerate(value.items())]
+    if isinstance(value, list | tuple | deque):
         return [] if is_numbers(value) else [(f"[{index}]", member) for index, member in enumerate(value)]
-    if hasattr(type(value), "state_dict") and hasattr(value, "named_buffers"):
-        return [(f".{name}", member) for name, member in [*value.named_parameters(), *value.named_buffers()]]
-    if is_array(value) or (hasattr(value, "__dlpack__") and not hasattr(value, "__tensor_flatten__")):
-        return []
-    if isinstance(value, ModuleType | Enum | type) or (callable(value) and hasattr(value, "__code__")):
+    if is_module(value):
+        attributes = {n: member for n, member in vars(value).items() if n[0] != "_" or is_array(member)}
+        members = {**attributes, **value._parameters, **value._buffers, **value._modules}
+        return [(f".{name}", member) for name, member in members.items()]
+    if not is_plain_object(value):
         return []
     if is_dataclass(value):
         return [(f".{member.name}", getattr(value, member.name, None)) for member in fields(value)]
-    return [(f".{name}", member) for name, member in getattr(value, "__dict__", {}).items()]
+    slots = [name for name in getattr(type(value), "__slots__", ()) if not name.startswith("__")]
+    members = {name: getattr(value, name, None) for name in slots} | getattr(value, "__dict__", {})
+    return [(f".{name}", member) for name, member in members.items()]
+
+
+def key_text(key: Any, position: int) -> str:
+    """A key such as an optimiser's tensor has no text that stays the same."""
+    return f"[{key!r}]" if isinstance(key, str | int | float | tuple | Enum | None) else f"[#{position}]"
+
+
+def is_module(value: Any) -> bool:
+    """Whether it is a `torch.nn.Module`."""
+    return hasattr(type(value), "state_dict") and isinstance(getattr(value, "_buffers", None), dict)
+
+
+def is_plain_object(value: Any) -> bool:
+    """Whether its attributes are what it holds. Not so for an array or for code."""
+    if is_array(value) or (hasattr(value, "__dlpack__") and not hasattr(value, "__tensor_flatten__")):
+        return False
+    is_function = callable(value) and hasattr(value, "__code__")
+    return not (is_function or isinstance(value, ModuleType | Enum | type))
+
+
+def extent_of(array: Any) -> tuple[int, int]:
+    """The address of its first byte, and that after its last."""
+    itemsize = array.dtype.itemsize
+    library = library_of(type(array))
+    if library == "torch":
+        start = array.data_ptr()
+        strides = [stride * itemsize for stride in array.stride()]
+    else:
+        start = array.data.ptr if library else array.ctypes.data
+        strides = array.strides
+    spans = [(size - 1) * stride for size, stride in zip(array.shape, strides, strict=True)]
+    return start + sum(min(span, 0) for span in spans), start + sum(max(span, 0) for span in spans) + itemsize
 
 
 def is_numbers(value: Any) -> bool:

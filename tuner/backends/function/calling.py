@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,8 @@ class Signature:
         named = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
         self.names = [parameter.name for parameter in named]
         self.defaults = {p.name: p.default for p in named if p.default is not p.empty}
+        self.is_opaque = not named and any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        """A decorator without `functools.wraps` hides the names."""
         self.takes_more = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
     def chosen(
@@ -64,7 +66,11 @@ def make_inputs(maker: Any, variables: Workload, where: str) -> dict[str, Any]:
             inputs = maker(**arguments)
     if not (isinstance(inputs, Mapping) and all(isinstance(name, str) for name in inputs)):
         raise InputError(f"{where}: expected a dict of the arguments by name, not {type(inputs).__name__}")
-    return dict(inputs)
+    return {name: np.array(value) if _writes_to_a_file(value) else value for name, value in inputs.items()}
+
+
+def _writes_to_a_file(value: Any) -> bool:
+    return isinstance(value, np.memmap) and value.mode in ("r+", "w+")
 
 
 class BoundCall:
@@ -87,7 +93,8 @@ class BoundCall:
             raise InputError(f"{name} is both one of the inputs and a parameter")
         self.name = str(getattr(function, "__name__", type(function).__name__))
         self.signature = Signature(function, where)
-        self.arguments = self.signature.chosen({**variables, **inputs}, configuration, parameters)
+        more = {**inputs, **configuration} if self.signature.is_opaque else configuration
+        self.arguments = self.signature.chosen({**variables, **inputs}, more, parameters)
         self.configuration = Configuration(configuration)
         self.first_call_s = 0.0
         """How much longer than the others its next call may take, since it compiles."""
@@ -123,6 +130,8 @@ class BoundCall:
         failure = None
         try:
             self.returned = self._function(**self.arguments)
+            if isinstance(self.returned, Iterator):
+                self.returned = list(self.returned)
         except (Exception, SystemExit) as error:  # noqa: BLE001
             failure = _failure_of(error)
         for name, tensor in self._learning.items():

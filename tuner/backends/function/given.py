@@ -55,7 +55,7 @@ def source_of(function: Any) -> FunctionSource:
 
     The project's modules count as whole files: a function may import them only when it is called.
     """
-    behaviour = behaviour_of([function], _unwrapped)
+    behaviour = behaviour_of([function], _unwrapped, runs_here=False)
     folder = behaviour.folders[0] if behaviour.folders and behaviour.folders[0].is_dir() else Path.cwd()
     folder = folder.resolve()
     modules = parcel_of({"the function": function}, light=True).modules | behaviour.imports

@@ -14,6 +14,7 @@ from tuner.backends.python.outside import outside_digest
 from tuner.backends.python.statements import parse
 from tuner.problem.language import OUTSIDE_VALUES, Source
 from tuner.records.values import IDENTIFIER
+from tuner.system.code_digest import IMPORTS_BY_NAME, module_names
 from tuner.system.errors import InputError
 from tuner.system.files import read_bytes
 
@@ -141,3 +142,10 @@ def _imported(project: Project, file: Path, data: bytes) -> Iterator[Path | None
         ):
             yield module
             yield from (project.member(module, alias.name) for alias in node.names)
+        elif isinstance(node, ast.Call) and _name_of(node.func) in IMPORTS_BY_NAME:
+            texts = [a.value for a in node.args if isinstance(a, ast.Constant) and isinstance(a.value, str)]
+            yield from (project.locate(file, name) for name in module_names(texts))
+
+
+def _name_of(function: ast.expr) -> str:
+    return getattr(function, "attr", None) or getattr(function, "id", "")

@@ -1,5 +1,6 @@
 """Calls the user's functions on one workload's inputs, each time from the same start."""
 
+import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -58,6 +59,7 @@ class Caller:
         self.default.require_use_of(dataset.parameters)
         self.reused: list[Place] = []
         """Arrays that every call writes and returns."""
+        self.latest_call_s = 0.0
         self._is_clean = True
 
     def bind(self, role: str, configuration: Configuration) -> BoundCall:
@@ -70,6 +72,7 @@ class Caller:
         if not self._is_clean:
             self.restore(self.inputs.changes())
         self._is_clean = False
+        self.inputs.reset()
         for place in self.reused:
             self.runtime.memory_of(place).poison(place)
         libraries.seed()
@@ -88,11 +91,13 @@ class Caller:
 
     def call_as_it_is(self, call: BoundCall, timeout_s: float) -> None:
         self._deadline.allow(timeout_s + call.first_call_s)
+        started = time.monotonic()
         try:
             with self.runtime.on_poison():
                 call()
         finally:
             self.runtime.wait()  # A fault on the GPU is the cause of whatever the call has raised.
+        self.latest_call_s = time.monotonic() - started
         call.first_call_s = 0.0
         self._deadline.allow(HOUSEKEEPING_S)
 

@@ -39,7 +39,7 @@ class FunctionArguments(Arguments):
             atol=tolerance.atol,
         )
         self._code = code
-        self._steps = ["expect", "learn"]
+        self._steps = ["expect", "learn", "start_decoy"]
         if code.parcel and code.parcel.storages:
             self._steps.insert(0, "find_old_results")
 

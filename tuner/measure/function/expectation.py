@@ -10,7 +10,7 @@ from tuner.backends.function.memory import POISON
 from tuner.checking.comparison import describe, errors_of, is_right
 from tuner.checking.right_values import RightValues
 from tuner.measure.function.inputs import Changes, HeldInputs, Memories
-from tuner.measure.function.results import RESULT, Result
+from tuner.measure.function.results import RESULT, Result, is_length, new_members
 from tuner.measure.inspector import Evidence
 from tuner.records.buffers import Errors, Expected
 from tuner.records.dtypes import is_exact
@@ -40,12 +40,20 @@ class Expectation:
 
     def counterparts(self, found: Mapping[str, Result], changes: Changes) -> dict[str, tuple[str, Result]]:
         """For each right result, the call's own. Raises Failure."""
-        pairs = {name: self._counterpart(name, found, changes) for name in self.right}
+        wanted = [name for name in self.right if name in found or not is_length(name)]
+        pairs = {name: self._counterpart(name, found, changes) for name in wanted}
         compared = {own for own, _ in pairs.values()}
-        for names in [*(storage.arrays for storage in changes.storages), *([c] for c in changes.containers)]:
-            bound = [name for name in names if self.inputs.owner_of[name] not in self.free]
-            if len(bound) == len(names) and not any(own.startswith(n) for own in compared for n in names):
-                raise Failure("wrong_result", f"it alters the input {bound[0]}, which {self.source} does not")
+        owner_of = self.inputs.owner_of
+        altered = [
+            next(iter(storage.arrays))
+            for storage in changes.storages
+            if not any(name in compared or owner_of[name] in self.free for name in storage.arrays)
+        ]
+        for container in changes.containers:
+            if owner_of[container] not in self.free:
+                altered += sorted(new_members(self.inputs, container).keys() - compared)
+        if altered:
+            raise Failure("wrong_result", f"it alters the input {altered[0]}, which {self.source} does not")
         return pairs
 
     def _counterpart(self, name: str, found: Mapping[str, Result], changes: Changes) -> tuple[str, Result]:
@@ -62,7 +70,7 @@ class Expectation:
         else:
             has = ", ".join(found) or "nothing"
             raise Failure("wrong_result", f"it gives no {name}, which {self.source} does; it gives {has}")
-        if [size for size in result.shape if size != 1] != [size for size in shape if size != 1]:
+        if not _is_alike(result.shape, shape):
             message = f"{own} has the shape {list(result.shape)}, and that of {self.source} {list(shape)}"
             raise Failure("wrong_result", message)
         if (result.dtype.kind == "c") != (self.right[name].values.dtype.kind == "c"):
@@ -120,3 +128,10 @@ class Expectation:
         if is_exact(result.dtype):
             return Errors(finite=len(values)) if gpu.are_equal(result.place, self._on_gpu[key]) else None
         return gpu.errors(result.place, real_type(result.dtype), self._on_gpu[key], expected)
+
+
+def _is_alike(one: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """One of them may keep the axes that the other has reduced."""
+    if len(one) == len(other):
+        return one == other
+    return [size for size in one if size != 1] == [size for size in other if size != 1]

@@ -2,8 +2,8 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -12,8 +12,11 @@ import numpy as np
 from tuner.backends.function.arrays import Place, dtype_of, is_array, parts_of, shape_of, storage_of
 from tuner.backends.function.memory import Memory, Saved
 from tuner.backends.runtime import Launcher
+from tuner.measure.function.states import HeldMembers, resetter_of
 from tuner.records.buffers import Buffer
 from tuner.records.dtypes import is_exact
+
+_SMUDGED_WITHIN = 16 << 20
 
 
 class Memories(Protocol):
@@ -52,7 +55,7 @@ class Changes:
 
     storages: Sequence[HeldStorage] = ()
     containers: Sequence[str] = ()
-    """The lists and dicts that have gained, lost or swapped a member."""
+    """The lists, dicts and objects that have gained, lost or swapped a member."""
 
 
 class HeldInputs:
@@ -64,15 +67,18 @@ class HeldInputs:
         self.owner_of: dict[str, str] = {}
         """For each array and container, the input that it is within."""
         self.arrays: dict[str, Any] = {}
-        self.containers: dict[str, Any] = {}
+        self.containers: dict[str, HeldMembers] = {}
+        self._resetters: list[Callable[[], None]] = []
         for owner, value in values.items():
             for name, part in parts_of(owner, value):
                 self.owner_of[name] = owner
+                resetter = resetter_of(part)
+                if resetter:
+                    self._resetters.append(resetter)
                 if is_array(part):
                     self.arrays[name] = part
-                elif type(part) in (list, dict):
-                    self.containers[name] = part
-        self._members = {name: container.copy() for name, container in self.containers.items()}
+                elif HeldMembers.can_change(part) and not resetter:
+                    self.containers[name] = HeldMembers(part)
         by_place: dict[Place, dict[str, Any]] = defaultdict(dict)
         for name, array in self.arrays.items():
             by_place[storage_of(array)][name] = array
@@ -100,11 +106,11 @@ class HeldInputs:
             if alike:
                 changed = self._runtime.memory_of(alike[0].place).have_changed([s.saved for s in alike])
                 storages += [storage for storage, has in zip(alike, changed, strict=True) if has]
-        containers = [name for name, now in self.containers.items() if _ids(now) != _ids(self._members[name])]
+        containers = [name for name, members in self.containers.items() if members.has_changed()]
         return Changes(storages, containers)
 
     def restoring(self, changes: Changes) -> list[Launcher]:
-        steps: list[Launcher] = [partial(self._restore_members, name) for name in changes.containers]
+        steps: list[Launcher] = [self.containers[name].restore for name in changes.containers]
         return steps + [partial(self._runtime.memory_of(s.place).restore, s.saved) for s in changes.storages]
 
     def restore(self, changes: Changes) -> None:
@@ -112,11 +118,36 @@ class HeldInputs:
             step()
         self._runtime.wait()
 
+    def reset(self) -> None:
+        """Puts back the generators' states and the arrays' layouts."""
+        for resetter in self._resetters:
+            resetter()
+
     def nudge(self, step: float) -> None:
         for seed, storage in enumerate(self.storages):
             dtype = storage.float_type
             if dtype is not None:
                 self._runtime.memory_of(storage.place).nudge(storage.place, dtype, step, seed)
+        self._runtime.wait()
+
+    def smudge(self, storage: HeldStorage, number: int) -> None:
+        """Gives one integer the value of the next, which keeps indices in range and offsets in order.
+
+        Each `number` picks another place, or an input and its result would change alike.
+        """
+        dtype = dtype_of(next(iter(storage.arrays.values())))
+        place = storage.place
+        if not (is_exact(dtype) and place.is_writable):
+            return
+        memory = self._runtime.memory_of(place)
+        size = dtype.itemsize
+        start = replace(place, nbytes=min(place.nbytes, _SMUDGED_WITHIN) // size * size)
+        values = memory.read(start).view(dtype)
+        steps = np.flatnonzero(values[:-1] != values[1:])
+        if len(steps):
+            index = int(steps[2 * number % len(steps)])
+            one = replace(place, address=place.address + index * size, nbytes=size)
+            memory.restore(Saved(one, replace(one, address=one.address + size)))
         self._runtime.wait()
 
     def start_from_poison(self, storage: HeldStorage) -> Saved:
@@ -138,14 +169,3 @@ class HeldInputs:
         return storage.float_type is not None and bool(
             (self._runtime.memory_of(place).read(start) == 0xFF).all()
         )
-
-    def _restore_members(self, name: str) -> None:
-        container = self.containers[name]
-        container.clear()
-        (container.extend if isinstance(container, list) else container.update)(self._members[name])
-
-
-def _ids(container: Any) -> list[Any]:
-    if isinstance(container, dict):
-        return [(key, id(member)) for key, member in container.items()]
-    return list(map(id, container))

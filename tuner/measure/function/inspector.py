@@ -1,14 +1,14 @@
 """The checks of a function inside the measuring worker: calls it, and looks at what it has left."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tuner.backends.function import libraries
-from tuner.backends.function.arrays import Place
+from tuner.backends.function.arrays import Place, extent_of
 from tuner.backends.function.calling import BoundCall, Signature
 from tuner.backends.function.code import CHECK, FUNCTION, REFERENCE
 from tuner.backends.function.memory import POISON
@@ -19,6 +19,7 @@ from tuner.checking.right_values import FINE_NUDGE, RightValues
 from tuner.measure.function.caller import Caller, unless_fatal
 from tuner.measure.function.expectation import Expectation
 from tuner.measure.function.inputs import Changes
+from tuner.measure.function.old_results import Decoy
 from tuner.measure.function.results import RESULT, Result
 from tuner.measure.inspector import HOUSEKEEPING_S, Evidence
 from tuner.records.candidate import Candidate, FunctionCandidate
@@ -48,6 +49,7 @@ class FunctionInspector:
         self._before: dict[str, Any] = {}
         if CHECK in caller.functions:
             self._prepare_check()
+        self.decoy = Decoy(caller)
         self.written = Changes()
         self.results: dict[str, Result] = {}
         """What the latest call that was checked before its timing has changed, and left."""
@@ -55,6 +57,7 @@ class FunctionInspector:
     @contextmanager
     def bound(self, candidate: Candidate) -> Iterator[BoundCall]:
         assert isinstance(candidate, FunctionCandidate)
+        self.decoy.run()
         with self.bound_role(FUNCTION, candidate.configuration, candidate.first_call_s) as call:
             yield call
 
@@ -70,8 +73,10 @@ class FunctionInspector:
     def before_timing(self, launch: Any, evidence: Evidence) -> None:
         self.results = {}
         self.caller.call(launch, evidence.timeout_s)
+        seconds = self.caller.latest_call_s
         self.written = self._inputs.changes()
         self.results = self._look(launch, self.written, evidence)
+        self.decoy.offer(launch, seconds)
 
     def after_timing(self, launch: Any, evidence: Evidence) -> None:
         """Looks at what the last timed call has left. After a graph, that is what the graph computes."""
@@ -162,19 +167,38 @@ class FunctionInspector:
             self._expectation = Expectation(right, "the default", (), self._inputs, caller.runtime)
         else:
             free = self._inputs.values.keys() - self._oracle.arguments.keys()
+            for name in self._beside_scratch(free) - right.keys():
+                right[name] = self._unchanged(name)
             self._expectation = Expectation(right, "the reference", free, self._inputs, caller.runtime)
             libraries.release_memory()  # It may have taken far more than any configuration will.
 
+    def _beside_scratch(self, free: Collection[str]) -> set[str]:
+        """The reference's arrays that lie in one storage with a free one, and share no bytes with it."""
+        found = set()
+        for storage in self._inputs.storages:
+            extents = {name: extent_of(array) for name, array in storage.arrays.items()}
+            scratch = [extent for name, extent in extents.items() if self._inputs.owner_of[name] in free]
+            for name, (start, end) in extents.items():
+                if scratch and all(end <= first or last <= start for first, last in scratch):
+                    found.add(name)
+        return found
+
+    def _unchanged(self, name: str) -> RightValues:
+        return RightValues(self._read(name), None, (), rtol=0.0, atol=0.0)
+
+    def _read(self, name: str) -> np.ndarray:
+        result = Result.of(self._inputs.arrays[name])
+        self.caller.runtime.wait()
+        return result.read(self.caller.runtime)
+
     def _right_values(self, name: str, values: np.ndarray) -> RightValues:
         caller = self.caller
-        array = self._inputs.arrays.get(name)
-        before = None
-        if array is not None:
-            result = Result.of(array)
-            caller.runtime.wait()
-            before = result.read(caller.runtime)
+        is_input = name in self._inputs.arrays
+        before = self._read(name) if is_input else None
+        if before is not None and before.shape != values.shape:  # Another array has taken its place.
+            before = None
         right = RightValues(values, before, self._inputs.shapes, caller.dataset.rtol, caller.dataset.atol)
-        if array is not None or self._oracle is caller.default:
+        if is_input or self._oracle is caller.default:
             right.dtype = values.dtype
         return right
 

@@ -1,15 +1,50 @@
-"""Poisons the arrays in which an earlier result could vouch for a call that writes too little."""
+"""Spoils the arrays in which an earlier result could vouch for a call that writes too little."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tuner.backends.function.calling import BoundCall
+from tuner.backends.function.code import FUNCTION
 from tuner.checking.patterns import NUDGE
 from tuner.checking.probing import is_near
 from tuner.checking.tolerance import components
 from tuner.measure.function.caller import Caller, unless_fatal
 from tuner.measure.function.inputs import Changes, HeldStorage
 from tuner.measure.function.results import Result
+
+DECOY_NUDGE = 1 / 4
+
+
+class Decoy:
+    """A call on other data, which leaves wrong values in any buffer that the function keeps for itself.
+
+    It is made with the quickest configuration that has passed.
+    """
+
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._call = caller.default
+        self._seconds = math.inf
+        self._timeout_s: float | None = None
+
+    def start(self, timeout_s: float) -> None:
+        """Makes the first call, on which a function that cannot bear other data may crash."""
+        if any(storage.float_type for storage in self._caller.inputs.storages):
+            self._timeout_s = timeout_s
+            self.run()
+
+    def offer(self, call: BoundCall, seconds: float) -> None:
+        if seconds < self._seconds and call.signature.where == self._call.signature.where:
+            self._call = self._caller.bind(FUNCTION, call.configuration)
+            self._seconds = seconds
+
+    def run(self) -> None:
+        if self._timeout_s:
+            with unless_fatal():
+                self._caller.call(self._call, self._timeout_s, DECOY_NUDGE)
+            self._call.forget()
 
 
 def poison_outputs_among_inputs(caller: Caller, timeout_s: float) -> None:
@@ -34,7 +69,7 @@ def poison_outputs_among_inputs(caller: Caller, timeout_s: float) -> None:
 
 
 def _written(caller: Caller, timeout_s: float) -> Sequence[HeldStorage]:
-    """A result that is there already shows as written only once the other inputs differ."""
+    """A result that is there already shows as written only once the inputs differ."""
     storages = [storage for storage in caller.inputs.storages if not storage.starts_poisoned]
 
     def digests() -> list[int]:
@@ -42,6 +77,8 @@ def _written(caller: Caller, timeout_s: float) -> Sequence[HeldStorage]:
 
     caller.make_ready()
     caller.inputs.nudge(NUDGE)
+    for number, storage in enumerate(storages):
+        caller.inputs.smudge(storage, number)
     before = digests()
     caller.call_as_it_is(caller.default, timeout_s)
     return [storage for storage, old, new in zip(storages, before, digests(), strict=True) if old != new]

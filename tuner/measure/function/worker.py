@@ -122,6 +122,10 @@ class FunctionWorker(TimingWorker):
                 )
         caller.default.forget()
 
+    def start_decoy(self, default: FunctionCandidate, instructions: Instructions) -> None:
+        self._caller_for(default)
+        self._inspector.decoy.start(instructions.timeout_s)
+
     def _graph_computes_the_same(self, call: BoundCall, instructions: Instructions) -> bool:
         """A graph misses what a call does on the host, and on a stream that it does not join."""
         evidence = Evidence(instructions.timeout_s)
