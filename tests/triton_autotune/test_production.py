@@ -109,6 +109,7 @@ def test_an_export_keeps_the_files_entries_and_marks_a_search_that_was_cut_short
     monkeypatch.setenv("TUNER_TIME", "0.001s")
     call(1000)
     exported(monkeypatch)
+    monkeypatch.setenv("TUNER_WINNERS", str(Path("w.json").rename("read anew.json").resolve()))
     assert call(200).remark == call(1000).remark == "from the file"
     monkeypatch.delenv("TUNER_TIME")
     assert call(200).remark == "from the file" and len(call(1000).measurements) == 3
