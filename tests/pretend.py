@@ -8,10 +8,12 @@ from support import cli
 from tuner.backends.registry import BACKENDS, problems_without_device
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
+from tuner.problem.spec.reuse import sizes_of
 from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
 from tuner.records.hardware import typical_hardware
 from tuner.records.measurement import Measurement
+from tuner.records.reach import Reach, reach_to_json
 from tuner.records.values import Configuration
 from tuner.records.winner import Winner
 from tuner.study.database import Database
@@ -45,6 +47,9 @@ def pretend_tuned(spec, winners, keeps=True):
                 datetime.now(),
             )
             record.finish(Winner(params, 1.0, confirmed=True), "")
+            sizes = sizes_of(kernel)
+            checked = [reach_to_json(Reach(c, sizes)) for c in (params, problem.first)]
+            record.note({"other_sizes": {"under": "", "checked": checked}})
             if keeps:
                 record.keep("", snapshot_of(kernel), [build])
     for format in ("cpp", "python"):

@@ -116,7 +116,11 @@ class Data:
     def _made(self, array: Array, earlier: Arrays, random: np.random.Generator) -> np.ndarray:
         name = array.argument.name
         where = f"inputs: {name}" if name in self._inputs else self._where(array, "init")
-        return _conformed(self._make(array, earlier, random), array, where).astype(array.dtype, order="C")
+        values = self._make(array, earlier, random)
+        is_fixed = name in self._inputs or (array.argument.init or "").endswith(".npy")
+        if is_fixed and self.problem.visitor is not None and np.size(values) != math.prod(array.shape):
+            values = np.resize(values, array.shape)
+        return _conformed(values, array, where).astype(array.dtype, order="C")
 
     def _where(self, array: Array, key: str) -> str:
         return self._document.where(*array.keys, key)

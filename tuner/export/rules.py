@@ -8,12 +8,12 @@ from tuner.backends.gpu.cubin import is_arch_specific
 from tuner.backends.gpu.variables import locate, read_variables
 from tuner.export.arguments import Slots
 from tuner.export.builds import measured_builds
-from tuner.export.table import TableEntry
+from tuner.export.table import TableEntry, may_differ, wrong_in
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.calls import CompiledStep
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.problem import SpecProblem
-from tuner.problem.spec.scope import applies
+from tuner.problem.spec.reuse import reuse_of, sizes_of, variable
 from tuner.problem.spec.steps import StepTemplate
 from tuner.records.build import Build
 from tuner.records.codecs import hardware_from_json
@@ -90,21 +90,7 @@ class Rules:
         self.terms: list[ReuseTerms] = []
         known = [*kernel.parameters, *kernel.context_names]
         self._known = known
-
-        # What was compiled in must come out the same for another workload, unless `reuse` allows more.
-        relaxed = {name for expression in kernel.reuse for name in expression.names} - kernel.variables.keys()
-        compiled_in = {name for step in kernel.steps for name in step.template_arguments}
-        compiled_in |= {name for flags in kernel.flags.values() for name in flags.names}
-        fixed = [
-            n for n, value in kernel.variables.items() if isinstance(value, str | bool) or n in compiled_in
-        ]
-        self._preferred = [expression for name, expression in kernel.defines.items() if name in relaxed]
-        self._pinned = [
-            *(Expression(name, kernel.document.label, known) for name in fixed),
-            *(expression for name, expression in kernel.defines.items() if name not in relaxed),
-            *(step.when for step in kernel.steps if step.when.names),
-        ]
-        self.sizes = [name for name in kernel.variables if name not in fixed]
+        self.sizes = sizes_of(kernel)
 
         problems = [
             SpecProblem(kernel, e.study.workload, hardware_from_json(e.study.attributes["device"]))
@@ -122,14 +108,16 @@ class Rules:
         if self.on_gpu:
             builds = measured_builds(entries, problems, cache_dir)
         self.choices = [
-            self._choice(e.arch, problem, e.chosen.params, e.constraints, build)
+            self._choice(e.arch, problem, e.chosen.params, e.constraints, build, e.may_differ)
             for e, problem, build in zip(entries, problems, builds, strict=True)
         ]
-        self.choices += [
-            self._choice(DEFAULT_ARCH, problem, problem.default, [], None)
-            for entry, problem in zip(entries, problems, strict=True)
-            if self.on_gpu and entry.arch == entries[0].arch and problem.default
-        ]
+        wrong = wrong_in(entry.study for entry in entries)
+        for entry, problem in zip(entries, problems, strict=True):
+            default = problem.default
+            is_first = self.on_gpu and entry.arch == entries[0].arch and not entry.is_fallback
+            if is_first and default and default not in wrong_in([entry.study]):
+                sizes = may_differ(entry.study, default, wrong)
+                self.choices.append(self._choice(DEFAULT_ARCH, problem, default, [], None, sizes))
         used = {number for choice in self.choices for number in choice.symbols}
         self.steps = {n: self._steps[n] for _, n in sorted(self._numbers.items()) if n in used}
         """Those that some choice runs, in the order in which they run."""
@@ -158,6 +146,7 @@ class Rules:
         params: Configuration,
         tuned_under: list[str],
         build: Build | None,
+        free: Sequence[str],
     ) -> ExportedChoice:
         kernel = self.kernel
         values = problem.values(params)
@@ -179,13 +168,11 @@ class Rules:
 
         if any(map(is_arch_specific, images.values())):
             conditions.append(Expression(f"device.arch == {arch}", kernel.document.label, self._known))
-        conditions += [condition for step in compiled.values() for condition in step.conditions]
-        assumed = [expression for step in compiled.values() for expression in step.pinned]
-        parts = [*conditions, *kernel.reuse], [*self._pinned, *assumed], self._preferred
-        required, pinned, preferred = ([e for e in part if applies(e, values)] for part in parts)
+        reuse = reuse_of(problem, params, build, conditions)
+        pinned = [*reuse.pinned, *(variable(name) for name in self.sizes if name not in free)]
         shared_bytes = [(f.shared_bytes, self._steps[index].shared_bytes) for index, f in functions.items()]
         terms = ReuseTerms(
-            required, pinned, preferred, [need for need in shared_bytes if _may_not_fit(*need)]
+            reuse.conditions, pinned, reuse.preferred, [need for need in shared_bytes if _may_not_fit(*need)]
         )
         listed = [others.texts for others in self.terms]
         if terms.texts not in listed:

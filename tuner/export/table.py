@@ -1,14 +1,15 @@
 """From the studies of a database to the entries of a lookup table."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tuner.problem.spec.kernel import Kernel
 from tuner.records import hardware
 from tuner.records.measurement import Measurement
-from tuner.records.values import Workload
+from tuner.records.reach import WRONG, reaches_of
+from tuner.records.values import Configuration, Workload
 from tuner.records.winner import Winner
 from tuner.run.latest import architecture_of, newest_of_each, of_one_version
 from tuner.run.results import StudyResult
@@ -29,6 +30,10 @@ class TableEntry:
     chosen: Measurement
     loss: float = 0.0
     """How much slower `chosen` is than the winner, which it is unless variants are limited."""
+    may_differ: tuple[str, ...] = ()
+    """The workload variables that may have other values where it is served."""
+    is_fallback: bool = False
+    """Whether it is the next best, for the sizes that the winner may not serve."""
 
     @property
     def arch(self) -> int:
@@ -60,6 +65,8 @@ class TableEntry:
             "arch": self.arch,
             "workload": self.study.workload,
             "params": self.chosen.params,
+            "may_differ": list(self.may_differ),
+            "fallback": self.is_fallback,
             "time_ms": float(f"{time_ms:.6g}"),
             "vs_baseline": winner.baseline_ms and round(winner.baseline_ms / time_ms, 4),
             "vs_default": winner.default_ms and round(winner.default_ms / time_ms, 4),
@@ -100,6 +107,17 @@ def studies_to_export(own: Sequence[StoredStudy], identity: Mapping[str, str]) -
     return latest
 
 
+def wrong_in(studies: Iterable[StudyResult]) -> set[Configuration]:
+    return {m.params for study in studies for m in study.measurements if m.status in WRONG}
+
+
+def may_differ(
+    study: StudyResult, params: Configuration, wrong: Collection[Configuration]
+) -> tuple[str, ...]:
+    reach = reaches_of(study.attributes).get(params)
+    return reach.may_differ if reach and params not in wrong else ()
+
+
 def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list[TableEntry]:
     entries = []
     legal = []
@@ -123,9 +141,46 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
                 others,
                 len(entries),
             )
+    entries = _with_other_sizes(entries, legal, max_variants)
     return sorted(
         entries, key=lambda e: (e.arch, [(isinstance(v, str), v) for v in e.study.workload.values()])
     )
+
+
+def _with_other_sizes(
+    entries: Sequence[TableEntry],
+    legal: Sequence[Mapping[Configuration, Measurement]],
+    max_variants: int | None,
+) -> list[TableEntry]:
+    """Each with the sizes that it may serve, and followed by the next best for those that it may not."""
+    wrong = wrong_in(entry.study for entry in entries)
+    used = {entry.chosen.params for entry in entries}
+    extended = []
+    for entry, valid in zip(entries, legal, strict=True):
+        own = may_differ(entry.study, entry.chosen.params, wrong)
+        extended.append(replace(entry, may_differ=own))
+        for reach in entry.study.serving(wrong):
+            has_room = not max_variants or len(used | {reach.params}) <= max_variants
+            if reach.params in valid and has_room and not set(reach.may_differ) <= set(own):
+                used.add(reach.params)
+                chosen = valid[reach.params]
+                loss = max(chosen.score / valid[entry.winner.params].score - 1, 0.0)
+                extended.append(
+                    replace(entry, chosen=chosen, loss=loss, may_differ=reach.may_differ, is_fallback=True)
+                )
+    unchecked = sum(
+        entry.chosen.params not in reaches_of(entry.study.attributes)
+        for entry in entries
+        if not entry.study.replayed and int in map(type, entry.variables.values())
+    )
+    if unchecked:
+        log.warning(
+            "%d of %d entries were not checked at other sizes, and serve only their own; running the same "
+            "`tuner optimize` again checks the winners",
+            unchecked,
+            len(entries),
+        )
+    return extended
 
 
 def _limited(
@@ -147,4 +202,5 @@ def _limited(
 
 
 def mean_loss(entries: Sequence[TableEntry]) -> float:
-    return weighted_loss([entry.loss for entry in entries], [entry.weight for entry in entries])
+    own = [entry for entry in entries if not entry.is_fallback]
+    return weighted_loss([entry.loss for entry in own], [entry.weight for entry in own])

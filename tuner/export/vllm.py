@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tuner.export.table import TableEntry
-from tuner.records.values import Workload, names_in, show
+from tuner.records.values import Configuration, Workload, names_in, show
 from tuner.system.errors import InputError
 
 _UNNAMED_TYPES = ("bfloat16", "float16")
@@ -17,9 +17,17 @@ def vllm_files(entries: Sequence[TableEntry]) -> dict[str, bytes]:
     files = {}
     for device in dict.fromkeys(map(_device_of, entries)):
         own = [entry for entry in entries if _device_of(entry) == device]
-        workloads = [entry.variables for entry in own]
+        workloads = [entry.variables for entry in own if not entry.is_fallback]
         key = _key_of(workloads)
-        table = {str(entry.variables[key]): entry.chosen.params for entry in own}
+        table: dict[str, Configuration] = {}
+        for entry in own:  # A server takes the nearest key, so each must be right at any batch size.
+            if key in entry.may_differ:
+                table.setdefault(str(entry.variables[key]), entry.chosen.params)
+        if not table:
+            raise InputError(
+                f"a server uses the table for every {key}, and no winner is known to be right at another "
+                f"{key} than its own; `tuner best` says why"
+            )
         name = _file_name({n: value for n, value in workloads[0].items() if n != key}, device)
         files[name] = (json.dumps(table, indent=4) + "\n").encode()
     return files

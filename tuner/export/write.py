@@ -27,7 +27,7 @@ from tuner.system.replacing import replace_files
 log = logging.getLogger(__name__)
 
 FORMATS = ("json", "csv", "cpp", "python", "vllm")
-_TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed")
+_TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed", "may_differ")
 
 
 def check_format(format: str) -> None:
@@ -69,7 +69,7 @@ def export(
     elif format == "vllm":
         files = vllm_files(entries)
     else:
-        rows = [_row(entry) for entry in entries]
+        rows = [_row(entry) for entry in entries if not entry.is_fallback]
         table = _json_table(rows, entries[0].study) if format == "json" else _csv_table(rows)
         files = {f"table.{format}": table}
     document = manifest.manifest_of(format, kernel, identity, entries, files, folder)
@@ -97,6 +97,7 @@ def _csv_table(rows: Sequence[Mapping[str, Any]]) -> bytes:
         ["arch", *(column_name(name, ["arch", *_TABLE_KEYS]) for _, name in named), *_TABLE_KEYS]
     ]
     for row in rows:
+        row = {**row, "may_differ": " ".join(row["may_differ"])}
         lines.append([row["arch"], *(row[key].get(name) for key, name in named), *map(row.get, _TABLE_KEYS)])
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(

@@ -156,6 +156,8 @@ class GeneratedArguments(Arguments):
         has_room = self.room >= _ROOM_TO_MAKE_SEVERAL
         with _searches_first.held(), nullcontext() if has_room else _one_at_a_time:
             maker = Datasets(self._data, expected, expected(self._data.initial))
+            if self._data.problem.visitor is not None:  # The size is what is tested, and not the values.
+                return _Made([maker.timed], (), None)
             return _Made(maker.for_all(), tuple(blind_spots(maker.timed)), maker)
 
     def _make_for_finalists(self, made: _Made) -> list[Dataset]:

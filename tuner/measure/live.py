@@ -25,7 +25,7 @@ from tuner.records.candidate import Candidate
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.objectives import Consumption
 from tuner.records.occupancy import launch_resources
-from tuner.records.values import Configuration
+from tuner.records.values import Configuration, Workload
 from tuner.records.verdict import Verdict
 
 CHECKS = "2"
@@ -48,6 +48,9 @@ class LiveDevice:
 
     Its methods use the pool's first measurer, and `start` any of them.
     """
+
+    resized: Callable[[Workload, Configuration], "LiveDevice"]
+    """For a spec's: the device where some sizes differ, with less data. The configuration is legal there."""
 
     def __init__(
         self,
@@ -160,6 +163,17 @@ class LiveDevice:
         except Failure as failure:
             return measurement.failed(failure)
         return measurement
+
+    def check(self, configuration: Configuration, build: Build, best_ms: float) -> None:
+        """One checked launch of a build that may be another workload's. Raises Failure."""
+        if build.error:
+            raise Failure("compile_error", build.error, log=build.log)
+        self.measurer.refresh()
+        self._checked("check", configuration, self.problem.candidate(configuration, build), best_ms)
+
+    def trust_failures(self) -> None:
+        """Spares the new worker in which a failure would be tried again."""
+        self._supervisor.max_retries = 0
 
     def call(self, method: str, configuration: Configuration) -> Any:
         return self._call(method, self.candidate(configuration, retry=True), math.inf)

@@ -116,6 +116,10 @@ class Measurer:
     def holds(self, owner: object) -> bool:
         return self._loaded is owner
 
+    def let_go(self) -> None:
+        """What the worker holds is of no more use."""
+        self._loaded = None
+
     def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
         """Runs a kernel in the worker. Raises Failure, after which `hold` is needed again."""
         if method not in ("sample", "add", "release"):

@@ -17,10 +17,11 @@ from tuner.measure.sanitizer import find_sanitizer
 from tuner.measure.timing import ProgramPolicy
 from tuner.measure.worker import Baseline
 from tuner.problem.spec.kernel import Kernel
-from tuner.problem.spec.problem import FunctionProblem, ProgramProblem, SpecProblem
+from tuner.problem.spec.problem import FunctionProblem, ProgramProblem, SpecProblem, problem_of
 from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
 from tuner.records.objectives import in_fingerprint
+from tuner.records.values import Configuration, Workload
 from tuner.system.code_digest import behaviour_digest
 from tuner.system.errors import InputError
 
@@ -36,6 +37,21 @@ def device_of(
         raise InputError("--sanitize is for GPU kernels; for a host kernel, leave it out")
     if options.sanitize and options.ray_address is None:
         find_sanitizer()  # Its lack shows before the search, not after it.
+    device = _device_of(devices, problem, options, given)
+
+    def resized(sizes: Workload, visitor: Configuration) -> LiveDevice:
+        other = problem_of(problem.kernel, {**problem.workload, **sizes}, devices.hardware, visitor)
+        found = _device_of(devices, other, options, given)
+        found.trust_failures()
+        return found
+
+    device.resized = resized
+    return device
+
+
+def _device_of(
+    devices: DevicePool, problem: SpecProblem, options: MeasureOptions, given: Given | None
+) -> LiveDevice:
     if isinstance(problem, ProgramProblem):
         return _of_program(devices, problem, options)
     if options.policy.rotating is not None:
@@ -67,7 +83,7 @@ def _of_kernel(
     arguments = GeneratedArguments(data, oracle, devices.memory, devices.hardware, options.policy.cold_l2)
     subject = _subject(devices, problem, options)
     subject = replace(subject, has_reference=data.has_reference or not data.compared)
-    from_python = data.identity()
+    from_python = data.identity() if problem.visitor is None else {}
     if from_python:
         subject = replace(subject, fingerprint=subject.fingerprint | from_python, invocation={})
     if given and given.check:
@@ -114,6 +130,7 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
     )
 
 
+@lru_cache(1)
 def _checked_under(kernel: Kernel) -> dict[str, str]:
     """A fingerprint has the files of these functions, and not the helpers that those import."""
     functions = {"reference": kernel.reference, "check": kernel.check, "inputs": kernel.inputs}

@@ -33,6 +33,7 @@ class Supervisor(Protocol):
 
     retries: int
     """How often it has replaced the worker to try again."""
+    max_retries: int
 
     def timeout_s(self, best_ms: float) -> float: ...
 
@@ -45,6 +46,7 @@ class KernelSupervisor:
 
     def __init__(self) -> None:
         self.retries = 0
+        self.max_retries = MAX_RETRIES
         self._last_good: Configuration | None = None
         self._retried: Counter[str] = Counter()
         self._has_retry_passed = False
@@ -76,7 +78,7 @@ class KernelSupervisor:
         good = self._last_good
         may_be_leak = any(sign in failure.reason for sign in _SIGNS_OF_A_LEAK)
         if good is None or failure.fatal or may_be_leak:
-            return not self._has_retry_passed and self._retried[failure.status] >= MAX_RETRIES
+            return not self._has_retry_passed and self._retried[failure.status] >= self.max_retries
         if good == configuration:
             return True
         # A second try could miss a race, so a wrong result stands if the worker still gives right ones.
@@ -102,6 +104,7 @@ class ProgramSupervisor:
     """For whole programs. The time that one reports says nothing of its set-up, so the wall time counts."""
 
     retries = 0
+    max_retries = 0
 
     def __init__(self) -> None:
         self._longest_s = 0.0

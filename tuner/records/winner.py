@@ -43,11 +43,13 @@ class Winner(Timed):
     """The finalist that takes the least time, where the objective is another."""
 
 
-def leaders(measurements: Iterable[Measurement], count: int = LEADERS) -> list[Measurement]:
+def leaders(
+    measurements: Iterable[Measurement], count: int = LEADERS, within: float = WITHIN
+) -> list[Measurement]:
     """The best by their study's objective, one of each binary."""
     ranked = sorted((m for m in measurements if m.ok), key=lambda m: m.score)
     distinct: dict[object, Measurement] = {}
     for measurement in ranked:
-        if len(distinct) < count and measurement.score <= WITHIN * ranked[0].score:
+        if len(distinct) < count and measurement.score <= within * ranked[0].score:
             distinct.setdefault(measurement.binary or measurement.params, measurement)
     return list(distinct.values())

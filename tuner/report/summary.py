@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tuner.records.measurement import Measurement
+from tuner.records.reach import Reach, reaches_of
 from tuner.records.values import show_all
 from tuner.records.winner import Winner
 from tuner.report.energy import energy_lines
@@ -85,11 +86,38 @@ def _verdict(study: StudyResult, best: Winner) -> Iterator[tuple[str, str]]:
     same = sum(m.binary == measured.binary for m in study.measurements) - 1 if measured.binary else 0
     if same:
         yield "Same code", f"{same} more of the configurations build and launch exactly as the winner does"
+    for position, text in enumerate(_other_sizes(study)):
+        yield "" if position else "Sizes", text
     for doubt in winner_doubts(study):
         yield "Warning", doubt
     for flag in sorted({flag for m in study.measurements for flag in m.flags}):
         count = sum(flag in m.flags for m in study.measurements)
         yield "Warning", f"{flag} during {count:,} of the measurements"
+
+
+def _other_sizes(study: StudyResult) -> Iterator[str]:
+    """At which sizes an export serves what."""
+    sizes = {name: value for name, value in study.workload.items() if type(value) is int}
+    if study.replayed or not sizes or not (study.attributes["invocation"] or reaches_of(study.attributes)):
+        return
+    winner, *others = study.serving()
+    if winner.params not in reaches_of(study.attributes):
+        yield "not checked at other sizes, so an export serves only this one; `tuner optimize` checks it"
+        return
+    if not winner.reason:
+        if winner.may_differ:
+            yield f"also right at other values of {', '.join(winner.may_differ)}"
+        return
+
+    def fixed(reach: Reach) -> str:
+        return show_all({name: size for name, size in sizes.items() if name not in reach.may_differ})
+
+    yield f"an export serves the winner only at {fixed(winner)}: {winner.reason}"
+    for reach in others:
+        where = f" at {fixed(reach)}" if reach.reason else ""
+        yield f"{show_all(reach.params)} serves the other sizes{where}"
+    if all(reach.reason for reach in others):
+        yield "other calls are refused; if only some sizes are meant to work, say which in a constraint"
 
 
 def winner_doubts(study: StudyResult) -> list[str]:

@@ -14,6 +14,7 @@ from tuner.records.values import Value
 from tuner.run.arguments import Tuned, tuned_of
 from tuner.run.job import Progress
 from tuner.run.options import DEFAULT_STORAGE, Options
+from tuner.run.other_sizes import check_other_sizes
 from tuner.run.results import Result, StudyResult, best_for_all
 from tuner.run.session import open_devices, open_jobs
 from tuner.run.tuning import tune
@@ -139,6 +140,11 @@ def optimize(
         weights = [w.weight for w in weighted] * (len(devices) // len(weighted))
         running = open_jobs(stack, database, devices, weights, options)
         tune(running, options, progress or (lambda _: None))
+        single = None
+        if len(running) > 1:
+            measured = [[*job.current.values()] for job in running]
+            single = best_for_all(measured, weights, [job.winner for job in running])
+        check_other_sizes(running, [single.params] if single else [])
     results = [
         StudyResult(
             job.record.name,
@@ -150,10 +156,6 @@ def optimize(
         )
         for job in running
     ]
-    if len(results) == 1:
-        return Result(results)
-    measured = [[*job.current.values()] for job in running]
-    single = best_for_all(measured, weights, [job.winner for job in running])
-    if not single and all(result.best for result in results):
+    if len(results) > 1 and not single and all(result.best for result in results):
         log.warning("there is no best single configuration: none has a valid time on every workload")
     return Result(results, single)

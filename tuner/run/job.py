@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -120,15 +120,21 @@ class Job:
     def finish(self, winner: Winner | None, contest: str) -> None:
         self.winner = winner
         self.record.finish(winner, contest)
-        if winner and self.subject.snapshot and not self.record.has_kept(contest):
-            self.record.keep(contest, self.subject.snapshot, self._finalists_cubins(winner))
+        if not self.record.has_kept(contest):
+            self.keep()
 
-    def _finalists_cubins(self, winner: Winner) -> list[Build]:
-        if not self.subject.hardware.arch:
-            return []
-        finalists = dict.fromkeys([winner.params, *(m.params for m in leaders(self.eligible))])
-        futures = [self.device.build(configuration) for configuration in finalists]
-        return [future.result() for future in futures if future.result().image]
+    def keep(self, also: Sequence[Configuration] = ()) -> None:
+        """Has the study keep its kernel's files, and the cubins that an export may need."""
+        snapshot = self.subject.snapshot
+        if not (self.winner and snapshot):
+            return
+        wanted = [self.winner.params, *(m.params for m in leaders(self.eligible)), *also]
+        default = self.subject.default
+        if default in self.current and self.current[default].ok:  # It may have to serve the other sizes.
+            wanted.append(default)
+        futures = [self.device.build(c) for c in dict.fromkeys(wanted) if self.subject.hardware.arch]
+        builds = [future.result() for future in futures if future.result().image]
+        self.record.keep(self.record.attributes["contest"], snapshot, builds)
 
     def abandon(self, error: NoReference) -> None:
         if self.abandoned:  # Each of its measurers finds out for itself.

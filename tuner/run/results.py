@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tuner.records.codecs import winner_from_json, winner_to_json
 from tuner.records.measurement import STATUSES, Measurement
 from tuner.records.objectives import objective_of
+from tuner.records.reach import Reach, reach_to_json, reaches_of
 from tuner.records.values import Configuration, Workload
 from tuner.records.winner import Winner, leaders
 from tuner.run.variants import Slowdowns
@@ -75,6 +76,21 @@ class StudyResult:
                 groups[cause_of(measurement)].append(measurement)
         return sorted(groups.values(), key=len, reverse=True)
 
+    def serving(self, wrong: Collection[Configuration] = ()) -> list[Reach]:
+        """The winner, and then each next best that may be used at more sizes than those before it.
+
+        The `wrong` configurations have failed on other workloads.
+        """
+        if not self.best:
+            return []
+        reaches = {params: r for params, r in reaches_of(self.attributes).items() if params not in wrong}
+        found = [reaches.get(self.best.params) or Reach(self.best.params)]
+        for measurement in sorted((m for m in self.measurements if m.ok), key=lambda m: m.score):
+            reach = reaches.get(measurement.params)
+            if reach and reach.is_vetted and not any({*reach.may_differ} <= {*r.may_differ} for r in found):
+                found.append(reach)
+        return found
+
     @cached_property
     def study(self) -> "optuna.Study":
         """The study as Optuna sees it."""
@@ -114,6 +130,7 @@ class StudyResult:
             "measured_now": self.measured_now,
             "counts": self.counts,
             "best": best and best | self.rates,
+            "serving": [reach_to_json(reach) for reach in self.serving()],
             "failures": [
                 {
                     "status": group[0].status,

@@ -30,7 +30,7 @@ from tuner.study.stored import (
 from tuner.system.digest import digest
 from tuner.system.errors import InputError
 
-_OUTCOME = ("best", "contest", "finished", "default", "baseline", "confirmed_under", "kept")
+_OUTCOME = ("best", "contest", "finished", "default", "baseline", "confirmed_under", "kept", "other_sizes")
 """The attributes that describe one contest, and so are kept together."""
 
 

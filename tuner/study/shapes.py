@@ -26,6 +26,18 @@ class _Device(TypedDict):
     arch: int
 
 
+class _Reach(TypedDict):
+    params: dict[str, Value]
+    may_differ: list[str]
+    reason: str
+    vetted: bool
+
+
+class _OtherSizes(TypedDict):
+    under: str
+    checked: list[_Reach]
+
+
 class _Pointer(TypedDict):
     tuner_format: int
     lineage: str
@@ -51,6 +63,7 @@ class _Study(_Pointer):
     bytes: float | None
     invocation: dict[str, Any]
     finished: bool
+    other_sizes: NotRequired[_OtherSizes]
 
 
 class _Measurement(TypedDict):

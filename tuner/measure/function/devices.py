@@ -55,8 +55,11 @@ class FunctionArguments(Arguments):
         default = self._dataset.default
         try:
             runner.call(step, default)
+        except InputError:
+            runner.measurer.let_go()
+            raise
         except Failure as failure:
-            runner.measurer.retire()
+            runner.measurer.let_go()
             if step != "expect":
                 self._steps = [other for other in self._steps if other != step]
                 return False

@@ -92,7 +92,7 @@ class FunctionWorker(TimingWorker):
         if self._caller:
             self._caller.make_ready()
             self._caller = None
-            del self._inspector
+            vars(self).pop("_inspector", None)
             gc.collect()
         self._runtime.unload()
         libraries.release_memory()

@@ -38,12 +38,18 @@ log = logging.getLogger(__name__)
 
 
 class SpecProblem:
-    """A spec's launches, for one workload on one device model."""
+    """A spec's launches, for one workload on one device model.
+
+    A workload that is not searched has a `visitor`: a legal configuration, which spares it listing the space.
+    """
 
     has_own_process = False
 
-    def __init__(self, kernel: Kernel, workload: Workload, hardware: Hardware) -> None:
+    def __init__(
+        self, kernel: Kernel, workload: Workload, hardware: Hardware, visitor: Configuration | None = None
+    ) -> None:
         self.kernel = kernel
+        self.visitor = visitor
         self.workload = dict(workload)
         self.variables = {**kernel.variables, **workload}
         """The workload, with the options that it leaves at their defaults."""
@@ -84,12 +90,11 @@ class SpecProblem:
             return None
         default = self.kernel.completed({}, self.context)
         broken = self.kernel.broken_by(self.context | default)
-        if broken:
+        if broken and self.visitor is None:
             log.warning(
                 "%s rules out the default%s, so it is not measured", broken[0].where, self._for_workload
             )
-            return None
-        return default
+        return None if broken else default
 
     @property
     def _for_workload(self) -> str:
@@ -98,6 +103,8 @@ class SpecProblem:
     @cached_property
     def first(self) -> Configuration:
         """The default, else the first legal configuration: the one that stands in for a missing reference."""
+        if self.visitor is not None:
+            return self.default or self.visitor
         space = self.space
         if not space.has_legal_rows():
             places = ", ".join(constraint.where for constraint in space.constraints)
@@ -240,9 +247,10 @@ class ProgramProblem(SpecProblem):
 
     has_own_process = True
 
-    def __init__(self, kernel: Kernel, command: Command, workload: Workload, hardware: Hardware) -> None:
-        super().__init__(kernel, workload, hardware)
-        self._command = command
+    @property
+    def _command(self) -> Command:
+        assert self.kernel.command
+        return self.kernel.command
 
     def program(self, configuration: Configuration) -> Program:
         return self._command.program(self.values(configuration))
@@ -267,9 +275,12 @@ class FunctionProblem(SpecProblem):
         return FunctionCandidate(Build(), (), configuration=configuration, first_call_s=first_call_s)
 
 
-def problem_of(kernel: Kernel, workload: Workload, hardware: Hardware) -> SpecProblem:
+def problem_of(
+    kernel: Kernel, workload: Workload, hardware: Hardware, visitor: Configuration | None = None
+) -> SpecProblem:
+    kind = SpecProblem
     if kernel.command:
-        return ProgramProblem(kernel, kernel.command, workload, hardware)
-    if kernel.language.is_function:
-        return FunctionProblem(kernel, workload, hardware)
-    return SpecProblem(kernel, workload, hardware)
+        kind = ProgramProblem
+    elif kernel.language.is_function:
+        kind = FunctionProblem
+    return kind(kernel, workload, hardware, visitor)
