@@ -28,7 +28,7 @@ from tuner.checking.given import Given
 from tuner.replay.device import replay_table
 from tuner.replay.formats import read_table
 from tuner.run.options import Options
-from tuner.run.session import open_devices, open_jobs
+from tuner.run.session import OpenStudies, open_devices
 from tuner.run.tuning import tune
 from tuner.study.database import Database
 from tuner.study.record import Record
@@ -52,7 +52,7 @@ def run(recorded: Recorded, speed: float, gpus: int, workloads: int, **options: 
         devices = open_devices(stack, kernel, sizes, chosen, Given(reference=lambda N: np.ones(N)))
         started, used_s = time.perf_counter(), time.process_time()
         with ExitStack() as writing:
-            jobs = open_jobs(writing, database, devices, [1.0] * workloads, chosen)
+            jobs = OpenStudies(writing, database, chosen).open(devices, [1.0] * workloads)
             tune(jobs, chosen, lambda _: None)
         seconds, used_s = time.perf_counter() - started, time.process_time() - used_s
     assert all(job.winner and job.winner.confirmed for job in jobs)

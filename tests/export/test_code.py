@@ -1,6 +1,5 @@
 """The generated C++, really compiled, and the generated Python. The studies' times are made up."""
 
-import importlib.util
 import random
 import subprocess
 import sys
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from exported import STRICT, imported, run_cpp
 from pretend import pretend_tuned
 from support import ROOT, cli, write_kernel
 
@@ -16,28 +16,6 @@ from tuner.backends.registry import BACKENDS
 from tuner.export.cpp_syntax import literal, translate
 from tuner.export.package._arrays import reader
 from tuner.problem.expressions import Expression
-
-STRICT = ["c++", "-std=c++17", "-Wall", "-Wextra", "-Werror", "-pedantic"]
-
-
-def imported(name):
-    for module in [module for module in sys.modules if module.startswith(name)]:
-        del sys.modules[module]
-    spec = importlib.util.spec_from_file_location(name, f"python/{name}/__init__.py")
-    sys.modules[name] = package = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
-
-
-def run_cpp(code, stdin=""):
-    Path("main.cpp").write_text(code)
-    subprocess.run(
-        [*STRICT, "-Icpp", "-fsanitize=undefined", "-fno-sanitize-recover", "main.cpp", "-o", "main"],
-        check=True,
-    )
-    return subprocess.run(
-        ["./main"], input=stdin, capture_output=True, text=True, check=True
-    ).stdout.splitlines()
 
 
 def mixed_kernel():

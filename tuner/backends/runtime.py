@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -32,6 +32,14 @@ class Rotation:
         if buffer.role == "workspace":  # An export gives every launch of a stream the same one.
             return False
         return not self.names or buffer.name in self.names or buffer.needs_restoring
+
+
+@runtime_checkable
+class Narrowing(Protocol):
+    """A runtime that can time a smaller workload on the arrays that it holds."""
+
+    def narrowed(self, buffers: Sequence[Buffer]) -> AbstractContextManager[None]:
+        """Each array is then the start of itself, in the shape of the buffer of its name."""
 
 
 class Runtime(Protocol):

@@ -109,6 +109,15 @@ class Data:
         low, high = (self.problem.evaluate(bound, *array.keys, "range") for bound in array.argument.range)
         return low, high
 
+    def is_start_of(self, larger: "Data", name: str) -> bool:
+        """Whether the first bytes of the other's array would do as this one."""
+        own, other = self.problem.arrays[name], larger.problem.arrays[name]
+        if own.nbytes > other.nbytes or self.bounds(own) != larger.bounds(other):
+            return False
+        if name in self._inputs or (own.argument.init or "").endswith(".npy"):
+            return own.shape == other.shape
+        return ".py:" not in (own.argument.init or "")
+
     def _has_data(self, array: Array) -> bool:
         argument = array.argument
         return bool(argument.name in self._inputs or argument.init or argument.role in ("input", "inout"))

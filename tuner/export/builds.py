@@ -10,7 +10,7 @@ from pathlib import Path
 from tuner.backends.registry import backend_of
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
-from tuner.export.table import TableEntry
+from tuner.export.entry import TableEntry
 from tuner.problem.spec.problem import SpecProblem
 from tuner.records.build import Build
 from tuner.study.kept import kept_builds

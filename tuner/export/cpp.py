@@ -107,14 +107,18 @@ class _Writer:
         rules = self._rules
         fields = self._workload.fields
         entries = [
-            braces(c.arch, self._workload.value(c.workload), self._policy.value(c.constants, index),
+            braces(c.arch, self._workload.value(c.workload),
+                   self._policy.value(c.constants, index, c.vs_baseline or 0),
                     braces(*(c.device[name] for name in hardware.VARIABLES)), c.terms,
                     braces(*(literal(step in c.symbols) for step in range(rules.step_count))),
-                   braces(*(literal(name in c.constants) for name in self._optional)))
+                   braces(*(literal(name in c.constants) for name in self._optional)),
+                   *(self._workload.value({**c.workload, **{n: ends[end] for n, ends in c.spans.items()}})
+                     for end in (0, 1)))
             for index, c in enumerate(rules.choices)
         ]  # fmt: skip
         ratios = [
-            f"apart(double(w.{fields[name]}), double(e.workload.{fields[name]}))" for name in rules.sizes
+            "apart(double(w.{0}), double(e.first.{0}), double(e.last.{0}))".format(fields[name])
+            for name in rules.sizes
         ]
         return self._fill(
             "policy.hpp.in",

@@ -21,7 +21,7 @@ _RESERVED = re.compile(
     # Compilers' own keywords, and macros that have no arguments.
     "typeof|linux|unix|i386|errno|stdin|stdout|stderr|math_errhandling|"
     # The generated code's own names.
-    "entry|ok|steps|stream|workload|policy|plan|select|run|error|arguments|detail|p|"
+    "entry|vs_baseline|ok|steps|stream|workload|policy|plan|select|run|error|arguments|detail|p|"
     "exchange|find_arch|arch_|textures_|workspaces_|size_t"
 )
 _FUNCTIONS = {

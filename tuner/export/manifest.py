@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
-from tuner.export.table import TableEntry, mean_loss
+from tuner.export.entry import TableEntry
+from tuner.export.table import mean_loss
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.hardware import Hardware
 from tuner.records.values import Value
@@ -20,6 +21,16 @@ from tuner.system.files import read_text
 
 NAME = "manifest.json"
 FORMAT = 1
+
+
+class ManifestInterval(BaseModel):
+    """The sizes of a range that an entry serves."""
+
+    variable: str
+    first: int = Field(alias="from", gt=0)
+    last: int = Field(alias="to", gt=0)
+    multiple_of: int = Field(gt=0)
+    measured: dict[int, float | None] = Field(min_length=1)
 
 
 class ManifestEntry(BaseModel):
@@ -33,6 +44,7 @@ class ManifestEntry(BaseModel):
     timing: str | None
     vs_baseline: float | None
     vs_default: float | None
+    interval: ManifestInterval | None = None
 
 
 class Manifest(BaseModel):

@@ -93,7 +93,7 @@ def _entry(choice: ExportedChoice, rules: Rules) -> str:
     slots = [rules.slots.of(member.name) for member in rules.kernel.symbols]
     variables = [(slots[v.member], v.cubin, v.symbol, v.nbytes) for v in choice.variables]
     chosen = choice.arch, dict(choice.workload), choice.constants, choice.device, choice.terms
-    return f"Entry{(*chosen, cubin, choice.symbols, others, variables)!r}"
+    return f"Entry{(*chosen, cubin, choice.symbols, others, variables, choice.spans, choice.vs_baseline)!r}"
 
 
 def _terms(terms: ReuseTerms) -> str:

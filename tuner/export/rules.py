@@ -1,14 +1,15 @@
 """What the C++ and Python exports have in common: the entries, their cubins, and when each may be used."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tuner.backends.gpu.cubin import is_arch_specific
 from tuner.backends.gpu.variables import locate, read_variables
 from tuner.export.arguments import Slots
 from tuner.export.builds import measured_builds
-from tuner.export.table import TableEntry, may_differ, wrong_in
+from tuner.export.entry import TableEntry
+from tuner.export.table import may_differ, wrong_in
 from tuner.problem.expressions import Expression
 from tuner.problem.spec.calls import CompiledStep
 from tuner.problem.spec.kernel import Kernel
@@ -59,6 +60,9 @@ class ExportedChoice:
     cubins: dict[int, str]
     """By the index of each launch. The default's choices have none."""
     variables: list[SymbolPlace]
+    spans: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For an interval: its variable's first and last value."""
+    vs_baseline: float | None = None
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,12 @@ class Rules:
         self._known = known
         self.sizes = sizes_of(kernel)
 
-        problems = [
-            SpecProblem(kernel, e.study.workload, hardware_from_json(e.study.attributes["device"]))
-            for e in entries
-        ]
+        by_study = {entry.study.name: entry.study for entry in entries}
+        of_study = {
+            name: SpecProblem(kernel, study.workload, hardware_from_json(study.attributes["device"]))
+            for name, study in by_study.items()
+        }
+        problems = [of_study[entry.study.name] for entry in entries]
         if not all(kernel.has(e.chosen.params, p.context) for e, p in zip(entries, problems, strict=True)):
             raise InputError("the spec's parameters changed since these studies were run; tune again first")
         chosen = [
@@ -107,21 +113,30 @@ class Rules:
         builds: Sequence[Build | None] = [None] * len(entries)
         if self.on_gpu:
             builds = measured_builds(entries, problems, cache_dir)
-        self.choices = [
-            self._choice(e.arch, problem, e.chosen.params, e.constraints, build, e.may_differ)
-            for e, problem, build in zip(entries, problems, builds, strict=True)
-        ]
-        wrong = wrong_in(entry.study for entry in entries)
-        for entry, problem in zip(entries, problems, strict=True):
-            default = problem.default
-            is_first = self.on_gpu and entry.arch == entries[0].arch and not entry.is_fallback
-            if is_first and default and default not in wrong_in([entry.study]):
-                sizes = may_differ(entry.study, default, wrong)
-                self.choices.append(self._choice(DEFAULT_ARCH, problem, default, [], None, sizes))
+        self.choices = list(map(self._of_entry, entries, problems, builds))
+        wrong = wrong_in(by_study.values())
+        for name, study in by_study.items():
+            default = of_study[name].default
+            is_first = self.on_gpu and study.attributes["device"]["arch"] == entries[0].arch
+            if is_first and default and default not in wrong_in([study]):
+                free = may_differ(study, default, wrong)
+                self.choices.append(self._choice(DEFAULT_ARCH, of_study[name], default, [], None, free))
         used = {number for choice in self.choices for number in choice.symbols}
         self.steps = {n: self._steps[n] for _, n in sorted(self._numbers.items()) if n in used}
         """Those that some choice runs, in the order in which they run."""
         self.step_count = len(self._steps)
+
+    def _of_entry(self, entry: TableEntry, problem: SpecProblem, build: Build | None) -> ExportedChoice:
+        conditions = entry.constraints
+        spans = {}
+        if entry.part:
+            interval = entry.part.interval
+            name = entry.part.variable
+            spans[name] = interval.first, interval.last
+            if interval.grain > 1:
+                conditions.append(f"{name} % {interval.grain} == 0")
+        choice = self._choice(entry.arch, problem, entry.chosen.params, conditions, build, entry.may_differ)
+        return replace(choice, spans=spans, vs_baseline=entry.vs_baseline)
 
     def _number_of(self, step: StepTemplate, compiled: CompiledStep | None) -> int:
         """Each way in which a compiler wants one of the spec's steps launched is a further step."""

@@ -1,85 +1,25 @@
 """From the studies of a database to the entries of a lookup table."""
 
 import logging
+import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
+from tuner.export.entry import PartOfRange, TableEntry
 from tuner.problem.spec.kernel import Kernel
-from tuner.records import hardware
 from tuner.records.measurement import Measurement
 from tuner.records.reach import WRONG, reaches_of
-from tuner.records.values import Configuration, Workload
-from tuner.records.winner import Winner
+from tuner.records.values import Configuration
 from tuner.run.latest import architecture_of, newest_of_each, of_one_version
 from tuner.run.results import StudyResult
+from tuner.run.tuned_range import TunedRange, ranges_among
 from tuner.run.variants import Slowdowns, weighted_loss
+from tuner.search.intervals import all_stretches, intervals_of
 from tuner.study.stored import StoredStudy
 from tuner.system.errors import InputError, TunerError
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class TableEntry:
-    """What to run for one architecture and workload."""
-
-    stored: StoredStudy
-    study: StudyResult
-    winner: Winner
-    chosen: Measurement
-    loss: float = 0.0
-    """How much slower `chosen` is than the winner, which it is unless variants are limited."""
-    may_differ: tuple[str, ...] = ()
-    """The workload variables that may have other values where it is served."""
-    is_fallback: bool = False
-    """Whether it is the next best, for the sizes that the winner may not serve."""
-
-    @property
-    def arch(self) -> int:
-        return self.study.attributes["device"]["arch"]
-
-    @property
-    def weight(self) -> float:
-        return self.study.attributes.get("weight", 1.0)
-
-    @property
-    def variables(self) -> Workload:
-        """The workload with all its options, such as types. Its name leaves out the default ones."""
-        context = self.study.attributes["space"]["context"]
-        return {name: value for name, value in context.items() if name not in hardware.VARIABLES}
-
-    @property
-    def constraints(self) -> list[str]:
-        """Those that it was tuned under, and may need in order to be right."""
-        space = self.study.attributes["space"]
-        return [text for text in space["constraints"] if text not in space.get("skips", ())]
-
-    def to_json(self) -> dict[str, Any]:
-        about = self.study.attributes
-        winner = self.winner
-        time_ms = winner.time_ms * (1 + self.loss)
-        if self.loss and self.study.objective != "time":  # The loss is then one of energy.
-            time_ms = self.chosen.cost
-        return {
-            "arch": self.arch,
-            "workload": self.study.workload,
-            "params": self.chosen.params,
-            "may_differ": list(self.may_differ),
-            "fallback": self.is_fallback,
-            "time_ms": float(f"{time_ms:.6g}"),
-            "vs_baseline": winner.baseline_ms and round(winner.baseline_ms / time_ms, 4),
-            "vs_default": winner.default_ms and round(winner.default_ms / time_ms, 4),
-            "loss": round(self.loss, 4),
-            "weight": self.weight,
-            "confirmed": winner.confirmed and self.chosen.params == winner.params,
-            "replayed": self.study.replayed,
-            "study": self.study.name,
-            "device": about["device"],
-            "toolchain": about["toolchain"],
-            "timing": about["fingerprint"].get("timing"),
-            "constraints": self.constraints,
-        }
 
 
 def studies_of(studies: Sequence[StoredStudy], kernel: Kernel | None) -> list[StoredStudy]:
@@ -119,49 +59,69 @@ def may_differ(
 
 
 def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list[TableEntry]:
-    entries = []
-    legal = []
-    for stored in studies:
-        study = StudyResult.load(stored)
-        winner = study.best
-        if not winner:
-            raise TunerError(f"{study.name} has no valid configuration")
-        if not (winner.confirmed or study.replayed):
-            raise InputError(f"the winner of {study.name} is not confirmed; run its `tuner optimize` again")
-        members = stored.space.members(m.params for m in study.measurements if m.ok)
-        legal.append({m.params: m for m in study.measurements if m.params in members})
-        entries.append(TableEntry(stored, study, winner, legal[-1][winner.params]))
-    if max_variants and len({entry.chosen.params for entry in entries}) > max_variants:
-        entries = _limited(entries, legal, max_variants)
-        others = sum(e.chosen.params != e.winner.params and not e.study.replayed for e in entries)
-        if others:
-            log.warning(
-                "%d of %d entries are not their workload's winner, and may have had only the search's check; "
-                "`tuner verify` gives them a finalist's",
-                others,
-                len(entries),
-            )
-    entries = _with_other_sizes(entries, legal, max_variants)
-    return sorted(
-        entries, key=lambda e: (e.arch, [(isinstance(v, str), v) for v in e.study.workload.values()])
-    )
+    """An entry for each workload and for each interval of a range, and the next best where they need one."""
+    winners = {stored.name: _winners_entry(stored) for stored in studies}
+    ranges = ranges_among([entry.study for entry in winners.values()])
+    for entry in winners.values():
+        if "range" in entry.study.attributes and not any(r.top is entry.study for r in ranges):
+            log.warning("the range of %s is not whole; run its `tuner optimize` again", entry.study.name)
+    within = {
+        study.name
+        for tuned in ranges
+        for study in tuned.studies.values()
+        if any(leader.params == winners[study.name].chosen.params for leader in tuned.sweep.leaders)
+    }
+    entries = [entry for name, entry in winners.items() if name not in within]
+    allowed = None
+    needed = {e.chosen.params for e in entries} | {i.leader.params for r in ranges for i in r.intervals}
+    if max_variants and len(needed) > max_variants:
+        entries, allowed = _limited(entries, ranges, max_variants)
+    for tuned in ranges:
+        for interval in intervals_of(tuned.sweep, allowed):
+            home = winners[tuned.studies[interval.leader.size].name]
+            chosen = next(m for m in home.study.measurements if m.params == interval.leader.params)
+            part = PartOfRange(tuned, interval)
+            entries.append(replace(home, chosen=chosen, loss=interval.loss, part=part))
+    wrong = wrong_in(entry.study for entry in winners.values())
+    return sorted(_with_other_sizes(entries, wrong, max_variants), key=_order)
+
+
+def _order(entry: TableEntry) -> tuple[Any, ...]:
+    """Of two entries that hold for a call, the first serves it."""
+    if not entry.part:
+        return entry.arch, 0, [(isinstance(v, str), v) for v in entry.study.workload.values()]
+    return entry.arch, 1, entry.part.range.title, -entry.part.interval.grain, entry.part.interval.first
+
+
+def _winners_entry(stored: StoredStudy) -> TableEntry:
+    study = StudyResult.load(stored)
+    winner = study.best
+    if not winner:
+        raise TunerError(f"{study.name} has no valid configuration")
+    if not (winner.confirmed or study.replayed):
+        raise InputError(f"the winner of {study.name} is not confirmed; run its `tuner optimize` again")
+    return TableEntry(stored, study, winner, next(m for m in study.measurements if m.params == winner.params))
+
+
+def _valid(entry: TableEntry) -> dict[Configuration, Measurement]:
+    measurements = entry.study.measurements
+    members = entry.stored.space.members(m.params for m in measurements if m.ok)
+    return {m.params: m for m in measurements if m.params in members}
 
 
 def _with_other_sizes(
-    entries: Sequence[TableEntry],
-    legal: Sequence[Mapping[Configuration, Measurement]],
-    max_variants: int | None,
+    entries: Sequence[TableEntry], wrong: Collection[Configuration], max_variants: int | None
 ) -> list[TableEntry]:
     """Each with the sizes that it may serve, and followed by the next best for those that it may not."""
-    wrong = wrong_in(entry.study for entry in entries)
     used = {entry.chosen.params for entry in entries}
     extended = []
-    for entry, valid in zip(entries, legal, strict=True):
+    for entry in entries:
         own = may_differ(entry.study, entry.chosen.params, wrong)
         extended.append(replace(entry, may_differ=own))
-        for reach in entry.study.serving(wrong):
-            has_room = not max_variants or len(used | {reach.params}) <= max_variants
-            if reach.params in valid and has_room and not set(reach.may_differ) <= set(own):
+        wider = [reach for reach in entry.study.serving(wrong) if not set(reach.may_differ) <= set(own)]
+        valid = _valid(entry) if wider and not entry.part else {}
+        for reach in wider:
+            if reach.params in valid and len(used | {reach.params}) <= (max_variants or math.inf):
                 used.add(reach.params)
                 chosen = valid[reach.params]
                 loss = max(chosen.score / valid[entry.winner.params].score - 1, 0.0)
@@ -184,21 +144,39 @@ def _with_other_sizes(
 
 
 def _limited(
-    entries: Sequence[TableEntry], legal: Sequence[Mapping[Any, Measurement]], count: int
-) -> list[TableEntry]:
+    entries: Sequence[TableEntry], ranges: Sequence[TunedRange], count: int
+) -> tuple[list[TableEntry], list[Configuration]]:
+    """The entries with the `count` configurations that lose least, and those configurations."""
+    legal = [_valid(entry) for entry in entries]
+    columns = [[*valid.values()] for valid in legal]
     weights = [entry.weight for entry in entries]
-    winners = [entry.winner for entry in entries]
-    choice = Slowdowns([[*of.values()] for of in legal], weights, winners).best(count)
+    names = [entry.study.name for entry in entries]
+    for tuned in ranges:
+        for stretch in all_stretches(tuned.sweep):
+            slowest_first = sorted(stretch.slowdowns.items(), key=lambda pair: -pair[1])
+            columns.append([Measurement(leader.params, "ok", ratio) for leader, ratio in slowest_first])
+            weights.append(tuned.weight_of(stretch.weight))
+            names.append(f"{tuned.sweep.range.variable}={stretch.first} of {tuned.title}")
+    choice = Slowdowns(columns, weights, [entry.winner for entry in entries]).best(count)
     if choice.unserved:
         raise InputError(
-            f"--max-variants {count}: so few configurations do not cover "
-            f"{entries[choice.unserved[0]].study.name}; allow more, "
-            "or tune the workloads in one run, which measures each one's leaders on the others"
+            f"--max-variants {count}: so few configurations do not cover {names[choice.unserved[0]]}; allow "
+            "more, or tune the workloads in one run, which measures each one's leaders on the others"
         )
-    return [
-        replace(entry, chosen=of[params], loss=loss)
-        for entry, of, params, loss in zip(entries, legal, choice.served_by, choice.losses, strict=True)
+    limited = [
+        replace(entry, chosen=valid[params], loss=loss)
+        for entry, valid, params, loss in zip(entries, legal, choice.served_by, choice.losses, strict=False)
+        if params is not None
     ]
+    others = sum(e.chosen.params != e.winner.params and not e.study.replayed for e in limited)
+    if others:
+        log.warning(
+            "%d of %d entries are not their workload's winner, and may have had only the search's check; "
+            "`tuner verify` gives them a finalist's",
+            others,
+            len(limited),
+        )
+    return limited, choice.configurations
 
 
 def mean_loss(entries: Sequence[TableEntry]) -> float:

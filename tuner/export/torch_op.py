@@ -8,23 +8,30 @@ from tuner.records.values import Value
 _MODULE = '''\
 """$name as a PyTorch operator, for torch.compile. Written by `tuner export`; do not edit."""
 
+from itertools import count
 from typing import Any
 
 import torch
+from torch.autograd.graph import increment_version
 
 from . import launch as _launch
 
 
 def _run(*tensors: Any, **named: Any) -> None:
-    _launch(*tensors, **{name: value for name, value in named.items() if value is not None})
+    _launch(*tensors, **named)
+    for position in $written:
+        increment_version(tensors[position])
 
 
-launch = torch.library.custom_op(
-    "${name}_tuned::launch",
-    _run,
-    mutates_args=$written,
-    schema=$schema,
-)
+# `torch.library.custom_op` would add wrappers in Python, which take longer than the launch itself.
+_library = torch.library.Library("${name}_tuned", "FRAGMENT")
+_operators = torch.ops.${name}_tuned
+# Another export of the same kernel may be loaded too.
+_name = next(name for n in count() if not hasattr(_operators, name := "launch" + str(n or "")))
+_library.define(_name + $schema)
+_library.impl(_name, _run, "CompositeExplicitAutograd")
+torch.library.register_fake(f"${name}_tuned::{_name}", lambda *tensors, **named: None, lib=_library)
+launch = getattr(_operators, _name).default
 '''
 
 
@@ -37,7 +44,8 @@ def torch_module(rules: Rules) -> str:
     named |= {a.name: f"float {a.name}" for a in rules.slots.arguments if a.is_callers}
     keywords = [text for name, text in named.items() if name not in arrays]
     schema = f"({', '.join([*tensors, *['*'] * bool(keywords), *keywords])}) -> ()"
-    return Template(_MODULE).substitute(name=rules.name, written=repr(written), schema=repr(schema))
+    positions = [index for index, name in enumerate(arrays) if name in written]
+    return Template(_MODULE).substitute(name=rules.name, written=repr(positions), schema=repr(schema))
 
 
 def _type_of(value: Value) -> str:

@@ -1,7 +1,8 @@
 """`tuner verify`: is an export still what today's source and toolchain give, and still right and fast?"""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -10,7 +11,9 @@ from tuner.backends.registry import backend_of, load_kernel
 from tuner.build.cache import Cache
 from tuner.build.pool import BuildPool
 from tuner.checking.default_results import NoReference
+from tuner.export.checks import Check, speed_check
 from tuner.export.manifest import Manifest, ManifestEntry, read_manifest, sha256
+from tuner.export.verify_ranges import interval_checks
 from tuner.export.versions import as_released, identity_among
 from tuner.measure.final_rounds import Disqualified, confirm
 from tuner.measure.live import LiveDevice
@@ -19,21 +22,11 @@ from tuner.measure.of_spec import device_of
 from tuner.measure.timing import Policy, l2_of
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.problem import problem_of
-from tuner.problem.spec.workloads import WorkloadSource, resolve_workloads
+from tuner.problem.spec.workloads import Weighted, WorkloadSource, resolve_workloads
 from tuner.records.values import Configuration, show_all
 from tuner.run.options import Options
 from tuner.system import shipped
 from tuner.system.errors import InputError
-
-
-@dataclass(frozen=True)
-class Check:
-    """One line of what `tuner verify` has found."""
-
-    subject: str
-    passed: bool | None
-    """None where it could not be made."""
-    detail: str
 
 
 def verify(
@@ -61,20 +54,30 @@ def verify(
     ]
     yield Check("source", not changed, f"stale: {', '.join(changed)} changed" if changed else "unchanged")
 
-    wanted = [weighted.workload for weighted in resolve_workloads(kernel, workloads)] if workloads else None
-    entries = [entry for entry in manifest.entries if wanted is None or entry.workload in wanted]
+    wanted = resolve_workloads(kernel, workloads) if workloads else None
+    entries = [e for e in manifest.entries if wanted is None or any(_is_for(e, item) for item in wanted)]
     if not entries:
         yield Check("workloads", False, "none of the export's matches, so nothing was compared")
         return
     if not all(_fits(kernel, entry) for entry in entries):
         yield Check("spec", False, "stale: its parameters or workload variables changed")
         return
-    yield from _builds(kernel, entries, options)
+    yield from _builds(kernel, [alike[0] for alike in _by_build(entries)], options)
     on_gpu = kernel.language.on_gpu or (kernel.language.is_function and entries[0].arch)
     if on_gpu and options.device is None and driver_is_absent():
         yield Check("results and speed", None, "not checked: this machine has no NVIDIA driver")
     else:
         yield from _runs(kernel, entries, options, max_regression)
+
+
+def _is_for(entry: ManifestEntry, wanted: Weighted) -> bool:
+    interval = entry.interval
+    if not interval:
+        return entry.workload == wanted.workload
+    high = wanted.workload.get(interval.variable)
+    if type(high) is not int or {**entry.workload, interval.variable: high} != wanted.workload:
+        return False
+    return interval.first <= high and (wanted.range.low if wanted.range else high) <= interval.last
 
 
 def _fits(kernel: Kernel, entry: ManifestEntry) -> bool:
@@ -128,15 +131,26 @@ def _runs(
                 False,
                 f"nothing was tuned for sm_{machine.hardware.arch}",
             )
-        for entry in here:
+        for alike in _by_build(here):
+            entry = alike[0]
             problem = problem_of(kernel, entry.workload, machine.hardware)
             policy = Policy.of(Policy.warmup, None, l2_of(entry.timing or ""))
             device = device_of(machine, problem, replace(options, policy=policy))
-            yield _run(device, entry, max_regression)
+            if entry.interval:
+                yield from interval_checks(device, alike, max_regression)
+            else:
+                yield _run(device, entry, max_regression)
+
+
+def _by_build(entries: Sequence[ManifestEntry]) -> list[list[ManifestEntry]]:
+    """A build may serve several intervals."""
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[_label(entry), show_all(entry.params), bool(entry.interval)].append(entry)
+    return list(groups.values())
 
 
 def _run(device: LiveDevice, entry: ManifestEntry, max_regression: float) -> Check:
-    """Times differ between cards and days, so the ratio to the baseline or the default is compared."""
     subject = device.subject
     label = _label(entry)
     by_baseline = bool(entry.vs_baseline and subject.baseline)
@@ -153,11 +167,5 @@ def _run(device: LiveDevice, entry: ManifestEntry, max_regression: float) -> Che
     other_ms = now.baseline_ms or now.default_ms
     if not (before and other_ms):
         return Check(label, True, "right; its speed is not compared, for want of a baseline or a default")
-    ratio = other_ms / now.time_ms
-    name = subject.baseline if by_baseline else "the default"
-    regression = before / ratio - 1
-    detail = f"right; {ratio:.3f}× the speed of {name}, and was {before:.3f}×"
-    too_slow = regression > max_regression
-    if too_slow:
-        detail += f": {regression:.1%} slower"
-    return Check(label, not too_slow, detail)
+    name = subject.baseline if by_baseline else None
+    return speed_check(label, name or "the default", other_ms / now.time_ms, before, max_regression)

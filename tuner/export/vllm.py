@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from tuner.export.table import TableEntry
-from tuner.records.values import Configuration, Workload, names_in, show
+from tuner.export.entry import TableEntry
+from tuner.records.values import Configuration, Workload, names_in, show, show_all
 from tuner.system.errors import InputError
 
 _UNNAMED_TYPES = ("bfloat16", "float16")
@@ -17,12 +17,14 @@ def vllm_files(entries: Sequence[TableEntry]) -> dict[str, bytes]:
     files = {}
     for device in dict.fromkeys(map(_device_of, entries)):
         own = [entry for entry in entries if _device_of(entry) == device]
-        workloads = [entry.variables for entry in own if not entry.is_fallback]
+        workloads = [entry.workload_at(end) for entry in own for end in ("first", "last")]
+        workloads = list({show_all(workload): workload for workload in workloads}.values())
         key = _key_of(workloads)
         table: dict[str, Configuration] = {}
         for entry in own:  # A server takes the nearest key, so each must be right at any batch size.
-            if key in entry.may_differ:
-                table.setdefault(str(entry.variables[key]), entry.chosen.params)
+            if key in entry.may_differ and not (entry.part and entry.part.interval.grain > 1):
+                for end in ("first", "last"):  # The nearest key is then one of the size's own interval.
+                    table.setdefault(str(entry.workload_at(end)[key]), entry.chosen.params)
         if not table:
             raise InputError(
                 f"a server uses the table for every {key}, and no winner is known to be right at another "

@@ -10,9 +10,10 @@ from typing import Any
 
 from tuner.export import manifest, winners
 from tuner.export.cpp import cpp_files
+from tuner.export.entry import TableEntry
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
-from tuner.export.table import TableEntry, entries_of, studies_of, studies_to_export
+from tuner.export.table import entries_of, studies_of, studies_to_export
 from tuner.export.versions import as_measured, changes_since, identity_among, was_measured
 from tuner.export.vllm import vllm_files
 from tuner.problem.spec.kernel import Kernel
@@ -82,8 +83,11 @@ def _json(value: Any) -> bytes:
 
 
 def _row(entry: TableEntry) -> dict[str, Any]:
-    whole = entry.to_json() | {"workload": entry.variables}
-    return {key: whole[key] for key in ("arch", "workload", "params", *_TABLE_KEYS)}
+    whole = entry.to_json() | {"workload": entry.workload_at("last")}
+    row = {key: whole[key] for key in ("arch", "workload", "params", *_TABLE_KEYS)}
+    if entry.part:
+        row["interval"] = {key: value for key, value in whole["interval"].items() if key != "measured"}
+    return row
 
 
 def _json_table(rows: Sequence[Mapping[str, Any]], study: StudyResult) -> bytes:
@@ -93,12 +97,12 @@ def _json_table(rows: Sequence[Mapping[str, Any]], study: StudyResult) -> bytes:
 
 def _csv_table(rows: Sequence[Mapping[str, Any]]) -> bytes:
     named = [(key, name) for key in ("workload", "params") for name in names_in(row[key] for row in rows)]
-    lines: list[list[Any]] = [
-        ["arch", *(column_name(name, ["arch", *_TABLE_KEYS]) for _, name in named), *_TABLE_KEYS]
-    ]
+    of_intervals = names_in(row.get("interval", {}) for row in rows)
+    own = [*_TABLE_KEYS, *of_intervals]
+    lines: list[list[Any]] = [["arch", *(column_name(name, ["arch", *own]) for _, name in named), *own]]
     for row in rows:
-        row = {**row, "may_differ": " ".join(row["may_differ"])}
-        lines.append([row["arch"], *(row[key].get(name) for key, name in named), *map(row.get, _TABLE_KEYS)])
+        cells = {**row, "may_differ": " ".join(row["may_differ"]), **row.get("interval", {})}
+        lines.append([row["arch"], *(row[key].get(name) for key, name in named), *map(cells.get, own)])
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
         ["" if cell is None else cell_text(cell) for cell in line] for line in lines

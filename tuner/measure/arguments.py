@@ -58,6 +58,10 @@ class Arguments(Protocol):
         """What those launches left, for the oracle. `found` is what the worker has sent back."""
         return []
 
+    def shapes_within(self, larger: "Arguments") -> dict[str, tuple[int, ...]]:
+        """Its arrays' shapes, if the start of the other's is as good to time on, and quicker to get."""
+        return {}
+
     def implausible(self, time_ms: float) -> tuple[str, ...]:
         """Says so if no device could get through this data in that time."""
         return ()

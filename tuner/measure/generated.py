@@ -10,7 +10,7 @@ from functools import partial
 
 from tuner.checking.calling import read_only
 from tuner.checking.data import Data
-from tuner.checking.datasets import Datasets
+from tuner.checking.datasets import SMALL_BYTES, Datasets
 from tuner.checking.doubts import beyond_the_card, blind_spots
 from tuner.checking.oracle import Arrays, Observed, Oracle, RunOn
 from tuner.measure.arguments import Arguments, Runner
@@ -117,6 +117,14 @@ class GeneratedArguments(Arguments):
             before = {name: inputs[name] for name in result.arrays if name in inputs}
             results.append(Observed(inputs | result.arrays, before, result.key, dataset.about))
         return results
+
+    def shapes_within(self, larger: Arguments) -> dict[str, tuple[int, ...]]:
+        if not (isinstance(larger, GeneratedArguments) and self._hardware.arch):
+            return {}
+        own, other = self._data, larger._data
+        arrays = {name: array for name, array in own.problem.arrays.items() if not array.varies}
+        is_within = self._nbytes > SMALL_BYTES and all(own.is_start_of(other, name) for name in arrays)
+        return {name: array.shape for name, array in arrays.items()} if is_within else {}
 
     def implausible(self, time_ms: float) -> tuple[str, ...]:
         return tuple(beyond_the_card(self._data.problem, self._hardware, time_ms, self._cold_l2))

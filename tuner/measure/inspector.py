@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tuner.backends.runtime import Launcher, Runtime
+from tuner.backends.runtime import Launcher, Narrowing, Runtime
 from tuner.checking.comparison import describe, errors_of, is_right
 from tuner.records.buffers import Buffer, Dataset, Errors, Finding
 from tuner.records.candidate import Candidate
@@ -66,6 +66,7 @@ class Inspector:
         self.has_arrays = bool(self.buffers)
         """A whole program has none. Each of its runs checks itself, so none is made only to be checked."""
         self._in_use: int | None = 0
+        self._is_narrowed = False
         self._errors: dict[tuple[int, str, bytes], Errors] = {}
         """Of what the CPU has compared. Many configurations give the very same bytes."""
         runtime.load(self.buffers)
@@ -82,6 +83,21 @@ class Inspector:
         with self._runtime.reshaped(reshaped), self._runtime.bind(candidate) as launch:
             yield launch
 
+    @contextmanager
+    def narrowed(self, shapes: Mapping[str, tuple[int, ...]]) -> Iterator[None]:
+        runtime = self._runtime
+        assert isinstance(runtime, Narrowing)
+        self.use(0)
+        whole = self.buffers
+        self.buffers = [replace(b, shape=shapes.get(b.name, b.shape), expected=None) for b in whole]
+        self._is_narrowed = True
+        try:
+            with runtime.narrowed(self.buffers):
+                yield
+        finally:
+            self.buffers = whole
+            self._is_narrowed = False
+
     def use(self, number: int) -> None:
         if number != self._in_use:
             self._deadline.allow(HOUSEKEEPING_S)
@@ -89,7 +105,10 @@ class Inspector:
             self._in_use = number
 
     def before_timing(self, launch: Launcher, evidence: Evidence) -> None:
-        if self.has_arrays:
+        if self._is_narrowed:
+            self._deadline.allow(evidence.timeout_s)
+            self._runtime.run(launch)
+        elif self.has_arrays:
             self.run(launch, 0, evidence)
 
     def after_timing(self, launch: Launcher, evidence: Evidence) -> None:

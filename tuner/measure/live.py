@@ -27,6 +27,7 @@ from tuner.records.objectives import Consumption
 from tuner.records.occupancy import launch_resources
 from tuner.records.values import Configuration, Workload
 from tuner.records.verdict import Verdict
+from tuner.system.errors import InputError
 
 CHECKS = "2"
 """The version of the rules that finalists are checked by. Raise it, and every study checks its own again."""
@@ -39,6 +40,8 @@ class _LiveRounds:
     """Final rounds on a real device."""
 
     enter: Callable[[Contestant], Callable[[], Any]]
+    enter_built: Callable[[Contestant, Build | None], Callable[[], Any]]
+    """Without a finalist's check, and in a build that may be another workload's."""
     patience_s: float
     flags: tuple[str, ...] = ()
 
@@ -49,8 +52,11 @@ class LiveDevice:
     Its methods use the pool's first measurer, and `start` any of them.
     """
 
-    resized: Callable[[Workload, Configuration], "LiveDevice"]
-    """For a spec's: the device where some sizes differ, with less data. The configuration is legal there."""
+    resized: Callable[[Workload, Configuration | None], "LiveDevice"]
+    """For a spec's: the device where some sizes differ.
+
+    With a configuration that is legal there, it is not for a search, and has less data.
+    """
 
     def __init__(
         self,
@@ -76,6 +82,7 @@ class LiveDevice:
         self._supervisor: Supervisor = ProgramSupervisor() if problem.has_own_process else KernelSupervisor()
         self._warned: set[str] = set()
         self._vetted: set[str] = set()
+        self._narrowed: dict[str, tuple[int, ...]] = {}
 
     def start(self, measurer: Measurer, work: Callable[[Self], _T]) -> Future[_T]:
         there = copy.copy(self)
@@ -166,10 +173,14 @@ class LiveDevice:
 
     def check(self, configuration: Configuration, build: Build, best_ms: float) -> None:
         """One checked launch of a build that may be another workload's. Raises Failure."""
-        if build.error:
-            raise Failure("compile_error", build.error, log=build.log)
         self.measurer.refresh()
-        self._checked("check", configuration, self.problem.candidate(configuration, build), best_ms)
+        self._checked("check", configuration, self._candidate_of(configuration, build), best_ms)
+
+    def borrow_data_of(self, larger: "LiveDevice") -> None:
+        """Where that saves time, its rounds then run on a part of the other's arrays, with no check."""
+        self._narrowed = self.arguments.shapes_within(larger.arguments)
+        if self._narrowed:
+            self.arguments = larger.arguments
 
     def trust_failures(self) -> None:
         """Spares the new worker in which a failure would be tried again."""
@@ -180,11 +191,15 @@ class LiveDevice:
 
     @contextmanager
     def rounds(self, best_ms: float) -> Iterator[_LiveRounds]:
+        self.measurer.refresh()
         self.arguments.load(self)
-        rounds = _LiveRounds(partial(self._enter, best_ms, []), self._options.policy.rounds_patience_s)
+        if self._narrowed:
+            self.measurer.call("narrow", self._narrowed, timeout_s=FIRST_TIMEOUT_S)
+        entering = partial(self._enter, best_ms, []), partial(self._enter_built, best_ms)
+        rounds = _LiveRounds(*entering, self._options.policy.rounds_patience_s)
         try:
             yield rounds
-        except (Failure, Disqualified):
+        except (Failure, Disqualified, InputError):
             self._release()
             raise
         rounds.flags = self._release()
@@ -199,6 +214,14 @@ class LiveDevice:
         number = self._hold(contestant, best_ms)
         entered.append(contestant)
         return partial(self._sample, contestant, number, best_ms)
+
+    def _enter_built(self, best_ms: float, contestant: Contestant, build: Build | None) -> Callable[[], Any]:
+        if contestant is None or build is None:
+            return partial(self._sample, contestant, self._hold(contestant, best_ms), best_ms)
+        candidate = self._candidate_of(contestant, build)
+        if self.oracle.wanted is not None and not self._narrowed:  # Holding it asks no check of the user's.
+            self._checked("check", contestant, candidate, best_ms)
+        return partial(self._sample, contestant, self._call("hold", candidate, best_ms), best_ms)
 
     def _hold(self, contestant: Contestant, best_ms: float) -> int:
         window_s = None if self._options.objective == "time" else FINAL_WINDOW_S
@@ -217,7 +240,9 @@ class LiveDevice:
         return self.measurer.call("release", timeout_s=FIRST_TIMEOUT_S)
 
     def candidate(self, configuration: Configuration, *, retry: bool = False) -> Candidate:
-        build = self.build(configuration, retry=retry).result()
+        return self._candidate_of(configuration, self.build(configuration, retry=retry).result())
+
+    def _candidate_of(self, configuration: Configuration, build: Build) -> Candidate:
         if build.error:
             raise Failure("compile_error", build.error, log=build.log)
         return self.problem.candidate(configuration, build)

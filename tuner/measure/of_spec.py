@@ -39,10 +39,11 @@ def device_of(
         find_sanitizer()  # Its lack shows before the search, not after it.
     device = _device_of(devices, problem, options, given)
 
-    def resized(sizes: Workload, visitor: Configuration) -> LiveDevice:
+    def resized(sizes: Workload, visitor: Configuration | None) -> LiveDevice:
         other = problem_of(problem.kernel, {**problem.workload, **sizes}, devices.hardware, visitor)
-        found = _device_of(devices, other, options, given)
-        found.trust_failures()
+        found = device_of(devices, other, options, given)
+        if visitor is not None:
+            found.trust_failures()
         return found
 
     device.resized = resized

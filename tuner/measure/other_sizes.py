@@ -80,10 +80,12 @@ class SizeChecker:
         return self._unlimited.get(tuned.key)
 
     def build_ahead(self, tuned: Tuned) -> None:
-        for _, sizes in self._awkward(tuned).together():
-            device = self._device(tuned, sizes)
-            if device and tuned.build_on(device):
-                device.build(spec_problem(device).first)
+        """For the sizes that it will be checked at, and those that others have been."""
+        planned = [self._device(tuned, sizes) for _, sizes in self._awkward(tuned).together()]
+        for device in filter(None, [*planned, *self._devices.values()]):
+            problem = spec_problem(device)
+            if tuned.reuse.allows(problem.workload) and tuned.build_on(device):
+                device.build(problem.first)
 
     def reach(self, tuned: Tuned, best_ms: float) -> Reach:
         """Small workloads in which all sizes differ usually settle it. Else each variable is tried alone."""

@@ -224,6 +224,10 @@ class MeasuringWorker(TimingWorker):
         """Those for finalists."""
         self._inspector.datasets += datasets
 
+    def narrow(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Until `release`, what is held runs on the start of each array, and its results are not known."""
+        self._held.enter_context(self._inspector.narrowed(shapes))
+
     def check(self, candidate: Candidate, instructions: Instructions) -> Report:
         """One launch, on the timed data."""
         evidence = instructions.evidence()

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from tuner.report import markup
+from tuner.report import markup, ranges
 from tuner.report.across import (
     NOT_MEASURED,
     NOT_REPLAYED,
@@ -19,6 +19,7 @@ from tuner.report.families import Family, weight_of
 from tuner.report.markup import Html, tag
 from tuner.report.numbers import show_energy, show_time
 from tuner.report.summary import winner_doubts
+from tuner.run.tuned_range import ranges_among
 from tuner.run.variants import Choice, weighted_loss
 
 _COUNTS = ("one configuration", "two configurations", "three configurations")
@@ -47,7 +48,8 @@ def overview(family: Family) -> Html:
         markup.warnings(_warnings(family)),
         css="wide",
     )
-    parts = [head, _shipping(family, choices, letters), _workloads(family, choices, letters)]
+    tuned = map(ranges.section, ranges_among([study.result for study in family.current]))
+    parts = [head, *tuned, _shipping(family, choices, letters), _workloads(family, choices, letters)]
     return markup.joined([*parts, across(family, letters) if choices else "", _left_out(family)])
 
 
@@ -131,6 +133,8 @@ def _shipping(family: Family, choices: Sequence[Choice], letters: Letters) -> Ht
             if family.is_what_export_takes
             else " keeps one study for each architecture and workload, so it would choose from fewer."
         )
+        if any("range" in study.result.attributes for study in family.current):
+            export = " also weighs the sizes between these, so it may choose others."
         note = (
             f"A loss is how much more {family.measure} a workload takes in the search than with its winner. "
             f"The average is a {weighted}geometric mean. "

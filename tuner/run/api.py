@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import cycle
 from typing import TYPE_CHECKING, Any, Literal
 
 from tuner.checking.given import Check, Reference
@@ -12,12 +13,13 @@ from tuner.problem.spec.lookup import DEFAULT_KERNEL, KernelSource
 from tuner.problem.spec.workloads import Weighted, WorkloadSource
 from tuner.records.values import Value
 from tuner.run.arguments import Tuned, tuned_of
-from tuner.run.job import Progress
+from tuner.run.job import Job, Progress
 from tuner.run.options import DEFAULT_STORAGE, Options
 from tuner.run.other_sizes import check_other_sizes
-from tuner.run.results import Result, StudyResult, best_for_all
-from tuner.run.session import open_devices, open_jobs
-from tuner.run.tuning import tune
+from tuner.run.ranges import require_tunable, tune_ranges
+from tuner.run.results import Compromise, Result, StudyResult, best_for_all
+from tuner.run.session import OpenStudies, open_devices
+from tuner.run.tuning import Watcher, tune
 from tuner.study.database import Database
 
 if TYPE_CHECKING:
@@ -82,6 +84,7 @@ def optimize(
         tolerance: For a function: `rtol` and `atol`, in place of what its types and sums allow.
         conf: A conf file, in place of the spec's parameter values.
         workloads: Dicts of workload variables, shapes such as "1024x1024", or paths of CSV files.
+            One variable may be a range, such as "1..4096".
         inputs: Arrays by argument name, in place of the spec's data: NumPy's, PyTorch's, CuPy's or any with
             DLPack. `reference`, `check` and `baseline` are given arrays of the same kind. A function's
             inputs may be any values, or a function that takes workload variables and `rng`, and returns them.
@@ -137,14 +140,18 @@ def optimize(
         devices = open_devices(
             stack, tuned.kernel, [w.workload for w in weighted], options, tuned.given, tuned.passed
         )
-        weights = [w.weight for w in weighted] * (len(devices) // len(weighted))
-        running = open_jobs(stack, database, devices, weights, options)
-        tune(running, options, progress or (lambda _: None))
-        single = None
-        if len(running) > 1:
-            measured = [[*job.current.values()] for job in running]
-            single = best_for_all(measured, weights, [job.winner for job in running])
-        check_other_sizes(running, [single.params] if single else [])
+        asked = list(zip(devices, cycle(weighted)))
+        for top, item in asked:
+            if item.range:
+                require_tunable(top, item.range, options)
+        studies = OpenStudies(stack, database, options, has_ranges=any(item.range for item in weighted))
+        opened = studies.open(devices, [item.weight for _, item in asked])
+        watch = progress or (lambda _: None)
+        plain = [job for job, (_, item) in zip(opened, asked, strict=True) if not item.range]
+        ranges = [(job, item.range) for job, (_, item) in zip(opened, asked, strict=True) if item.range]
+        single = _tune_sizes(plain, options.with_share(len(plain) / len(opened)), watch) if plain else None
+        if ranges:
+            tune_ranges(ranges, studies, options.with_share(len(ranges) / len(opened)), watch)
     results = [
         StudyResult(
             job.record.name,
@@ -154,8 +161,19 @@ def optimize(
             database,
             job.measured_now,
         )
-        for job in running
+        for job in studies.jobs
     ]
-    if len(results) > 1 and not single and all(result.best for result in results):
-        log.warning("there is no best single configuration: none has a valid time on every workload")
     return Result(results, single)
+
+
+def _tune_sizes(jobs: Sequence[Job], options: Options, watch: Watcher) -> Compromise | None:
+    tune(jobs, options, watch)
+    single = None
+    if len(jobs) > 1:
+        measured = [[*job.current.values()] for job in jobs]
+        weights = [job.record.attributes["weight"] for job in jobs]
+        single = best_for_all(measured, weights, [job.winner for job in jobs])
+        if not single and all(job.winner for job in jobs):
+            log.warning("there is no best single configuration: none has a valid time on every workload")
+    check_other_sizes(jobs, [single.params] if single else [])
+    return single

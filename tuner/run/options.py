@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -37,6 +37,10 @@ class Options(SearchOptions, MeasureOptions):
         given |= {name: Path(given[name]) for name in ("conf", "replay", "cache_dir") if name in given}
         given["storage"] = os.fspath(given.get("storage", DEFAULT_STORAGE))
         return cls(**given, policy=Policy.of(arguments["warmup"], arguments["iters"], arguments["l2"]))
+
+    def with_share(self, share: float) -> Self:
+        """For a part of the run that gets this share of its time."""
+        return replace(self, time_s=self.time_s and share * self.time_s)
 
     def __post_init__(self) -> None:
         if isinstance(self.sampler, str) and self.sampler not in SAMPLERS:

@@ -13,6 +13,7 @@ from tuner.records.objectives import objective_of
 from tuner.records.reach import Reach, reach_to_json, reaches_of
 from tuner.records.values import Configuration, Workload
 from tuner.records.winner import Winner, leaders
+from tuner.run.tuned_range import TunedRange, ranges_among
 from tuner.run.variants import Slowdowns
 from tuner.study.database import Database
 from tuner.study.stored import StoredStudy
@@ -168,6 +169,11 @@ class Result:
     results: list[StudyResult]
     best_for_all: Compromise | None = None
 
+    @cached_property
+    def ranges(self) -> list[TunedRange]:
+        """Each with its `intervals`. The sizes that were searched for them are among `results`."""
+        return ranges_among(self.results)
+
     @property
     def replayed(self) -> bool:
         return any(result.replayed for result in self.results)
@@ -190,6 +196,7 @@ class Result:
         return {
             "replayed": self.replayed,
             "results": [result.to_json() for result in self.results],
+            "ranges": [tuned.to_json() for tuned in self.ranges],
             "best_for_all": single
             and {"params": single.params, "loss": single.loss, "losses": single.losses},
         }

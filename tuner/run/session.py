@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from tuner.backends.gpu.driver import INSTALL_DRIVER, NO_DRIVER, driver_is_absent
@@ -156,47 +157,85 @@ def _announced(devices: Sequence[Device], options: Options, why: str) -> Sequenc
     return devices
 
 
-def open_jobs(
-    stack: ExitStack,
-    database: Database,
-    devices: Sequence[Device],
-    weights: Sequence[float],
-    options: Options,
-    prefix: str = "",
-) -> list[Job]:
-    """With a `prefix` that all of their names have, other studies are read only if a search asks for them."""
-    models = len({device.subject.hardware.name for device in devices})
-    names = [study_name(d.subject, options.study, len(devices) > models, models > 1) for d in devices]
-    known = database.study_attributes(prefix)
-    names = [str(known.get(name, {}).get("lineage", name)) for name in names]
-    # Listing large spaces takes seconds, in which the first data can be made.
-    for position, (device, name) in enumerate(zip(devices[: PREPARED_AHEAD + 1], names, strict=False)):
-        if position < device.room and name not in known:
-            device.prepare()
-    for device in devices:
-        budget_of(options, device.subject.space)  # A grid that is too large is refused before a study exists.
-    lineages = set(names)
-    stack.enter_context(database.lock_studies(lineages))
-    writer = stack.enter_context(Writer(database))
-    studies = current_studies(database, prefix)
-    jobs: list[Job] = []
-    index = StudyIndex(studies)
+class OpenStudies:
+    """The studies of a run, each with its lock and its job. A range adds to them as it goes.
 
-    def other_studies() -> list[StoredStudy]:
-        everything = current_studies(database) if prefix else studies
-        return [study for study in everything if study.attributes["lineage"] not in lineages]
+    With a `prefix` that all of their names have, other studies are read only if a search asks for them.
+    """
 
-    steering = Steering(jobs, other_studies)
-    for device, name, weight in zip(devices, names, weights, strict=True):
-        subject = device.subject
-        stored = index.find(subject, name, bool(options.study))
-        record = Record(database, writer, subject, name, stored, weight, options.measures_anew)
-        jobs.append(Job(device, record, options, partial(steering.of, device)))
-        size = subject.space.size
-        log.info(
-            "%s: %s, %s measured before",
-            " ".join(filter(None, [subject.kernel, show_all(subject.workload), "on", subject.hardware.name])),
-            f"{size:,} configurations" if size else f"{subject.space.combinations:,} combinations",
-            f"{len(jobs[-1].current):,}",
-        )
-    return jobs
+    def __init__(
+        self,
+        stack: ExitStack,
+        database: Database,
+        options: Options,
+        prefix: str = "",
+        has_ranges: bool = False,
+    ) -> None:
+        self.jobs: list[Job] = []
+        self._stack = stack
+        self._database = database
+        self._options = options
+        self._prefix = prefix
+        self._has_workloads = has_ranges
+        self._has_models = False
+        self._by_name: dict[str, Job] = {}
+        self._writer: Writer | None = None
+
+    def open(self, devices: Sequence[Device], weights: Sequence[float]) -> list[Job]:
+        """A workload that is open already keeps its job."""
+        options = self._options
+        if not self.jobs:
+            models = len({device.subject.hardware.name for device in devices})
+            self._has_workloads |= len(devices) > models
+            self._has_models = models > 1
+        names = [study_name(d.subject, options.study, self._has_workloads, self._has_models) for d in devices]
+        known = self._database.study_attributes(self._prefix) if devices else {}
+        names = [str(known.get(name, {}).get("lineage", name)) for name in names]
+        new = {
+            name: (device, weight)
+            for name, device, weight in zip(names, devices, weights, strict=True)
+            if name not in self._by_name
+        }
+        # Listing large spaces takes seconds, in which the first data can be made.
+        for position, (name, (device, _)) in enumerate(islice(new.items(), PREPARED_AHEAD + 1)):
+            if position < device.room and name not in known:
+                device.prepare()
+        for device, _ in new.values():
+            budget_of(
+                options, device.subject.space
+            )  # A grid that is too large is refused before a study exists.
+        if new:
+            self._add(new)
+        return [self._by_name[name] for name in names]
+
+    def _add(self, new: Mapping[str, tuple[Device, float]]) -> None:
+        database = self._database
+        options = self._options
+        if not self._writer:  # The locks outlast the writer, also those that are taken later.
+            self._locks = self._stack.enter_context(ExitStack())
+        self._locks.enter_context(database.lock_studies(set(new)))
+        self._writer = self._writer or self._stack.enter_context(Writer(database))
+        studies = current_studies(database, self._prefix)
+        index = StudyIndex(studies)
+
+        def other_studies() -> list[StoredStudy]:
+            everything = current_studies(database) if self._prefix else studies
+            return [study for study in everything if study.attributes["lineage"] not in self._by_name]
+
+        steering = Steering(self.jobs, other_studies)
+        for name, (device, weight) in new.items():
+            subject = device.subject
+            stored = index.find(subject, name, bool(options.study))
+            record = Record(database, self._writer, subject, name, stored, weight, options.measures_anew)
+            job = Job(device, record, options, partial(steering.of, device))
+            self.jobs.append(job)
+            self._by_name[name] = job
+            size = subject.space.size
+            log.info(
+                "%s: %s, %s measured before",
+                " ".join(
+                    filter(None, [subject.kernel, show_all(subject.workload), "on", subject.hardware.name])
+                ),
+                f"{size:,} configurations" if size else f"{subject.space.combinations:,} combinations",
+                f"{len(job.current):,}",
+            )

@@ -204,6 +204,9 @@ class _Union:
             self.attributes |= {key: kept[key] for key in _OUTCOME if key in kept}
         else:
             self.attributes |= {"best": None, "contest": "", "finished": False}
+        sweeps = [part.study.attributes["range"] for part in parts if "range" in part.study.attributes]
+        if sweeps:
+            self.attributes["range"] = max(sweeps, key=lambda sweep: sweep["finished"])
 
     def write(self, connection: Connection, taken: set[str]) -> MergedStudy:
         to = self.destination

@@ -14,6 +14,7 @@ from tuner.problem.space import Axis, Space
 from tuner.problem.spec.scope import Skip
 from tuner.records.codecs import measurement_from_json, measurement_to_json, winner_from_json
 from tuner.records.measurement import Measurement
+from tuner.records.sweep import Sweep
 from tuner.records.values import Value
 from tuner.study import shapes
 from tuner.study.database import Database
@@ -118,6 +119,8 @@ def _check(database: Database, name: str, attributes: Mapping[str, Any]) -> None
             raise InputError(f"{database.label}: {name} has format {version}, which needs a newer tuner")
     with reading(database, name, "best"):
         winner_from_json(attributes.get("best"))
+    with reading(database, name, "range"):
+        Sweep.of_study(attributes)
     try:
         (shapes.POINTER if "alias_of" in attributes else shapes.STUDY).validate_python(
             attributes, strict=True
@@ -133,7 +136,7 @@ def reading(database: Database, study: str, part: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, IndexError, ValueError, AttributeError) as error:
         raise database.damaged(study, part) from error
 
 

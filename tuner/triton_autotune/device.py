@@ -31,7 +31,7 @@ from tuner.records.measurement import Failure, Measurement
 from tuner.records.values import Configuration
 from tuner.run.job import Job
 from tuner.run.options import Options
-from tuner.run.session import open_jobs
+from tuner.run.session import OpenStudies
 from tuner.run.tuning import Watcher, tune
 from tuner.search.choose import budget_of
 from tuner.search.options import SearchOptions
@@ -175,7 +175,7 @@ def tune_call(
         stack.enter_context(_without_announcements())
         stack.enter_context(reserved_within_any_run(subject.hardware, subject.hardware.name))
         stack.callback(device.arguments.close, device.measurer)
-        (job,) = open_jobs(stack, store.database, [device], [1.0], options, workload_prefix(subject))
+        (job,) = OpenStudies(stack, store.database, options, workload_prefix(subject)).open([device], [1.0])
         tune([job], options, stack.enter_context(_progress_of(call)))
         job.record.note({"cut_short": len(job.current) < budget_of(options, subject.space)})
     if not job.winner:

@@ -83,6 +83,17 @@ class GpuRuntime(GpuContext):
                         allocations.callback(self._own_initial.pop, pointer)
             yield
 
+    @contextmanager
+    def narrowed(self, buffers: Sequence[Buffer]) -> Iterator[None]:
+        whole = self._arrays, self._copies
+        with Allocations() as allocations:
+            self._arrays = {b.name: DeviceArray(b, self._arrays[b.name].pointer) for b in buffers}
+            self._copies = RotatingCopies(allocations, self._hardware.l2_bytes)
+            try:
+                yield
+            finally:
+                self._arrays, self._copies = whole
+
     def bind(self, candidate: Candidate) -> AbstractContextManager[Bound]:
         return bind(candidate, dict(self._arrays), self._stream)
 

@@ -36,6 +36,10 @@ class Entry:
     """For the steps that are in another than `cubin`."""
     variables: Sequence[tuple[str, str, str, int]] = ()
     """For each of the spec's symbols: its slot, a cubin, its name there, and its bytes."""
+    spans: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Where it is for an interval of a range: that variable's first and last value."""
+    vs_baseline: float | None = None
+    """How many times as fast as the baseline it was when it was tuned."""
 
     def values(self, workload: Values) -> dict[str, Any]:
         return {**self.constants, **self.device, **workload}
@@ -72,13 +76,7 @@ class Table:
             [nearest] if nearest == arch else [*range(nearest, max(nearest // 10 * 10, 0) - 1, -1), -1]
         ):
             if usable := [e for e in self.entries if e.arch == tuned and self._holds(e, workload, here)]:
-                return min(
-                    usable,
-                    key=lambda e: (
-                        not _same(self.terms[e.terms].preferred, e, workload, here),
-                        self._distance(e, workload),
-                    ),
-                )
+                return min(usable, key=lambda entry: self._rank(entry, workload, here))
         raise Refused(f"no configuration is known to be right for {workload} on sm_{arch}; tune one like it")
 
     def _holds(self, entry: Entry, workload: Values, here: Values) -> bool:
@@ -92,11 +90,19 @@ class Table:
             return False
         return holds and _same(terms.pinned, entry, workload, here)
 
+    def _rank(self, entry: Entry, workload: Values, here: Values) -> tuple[bool, float]:
+        """One that was timed for this workload comes first, and then one whose defines are its own."""
+        distance = self._distance(entry, workload)
+        suits = distance == 1 or _same(self.terms[entry.terms].preferred, entry, workload, here)
+        return not suits, distance
+
     def _distance(self, entry: Entry, workload: Values) -> float:
         """About the product of the sizes' ratios."""
         distance = 1.0
         for name in self.sizes:
-            one, other = float(workload[name]), float(entry.workload[name])
+            first, last = entry.spans.get(name, [entry.workload[name]] * 2)
+            one = float(workload[name])
+            other = float(min(max(one, first), last))
             distance *= 1 + abs(one - other) / (min(abs(one), abs(other)) + 1)
         return distance
 

@@ -162,7 +162,7 @@ def _fill(word: str, texts: Mapping[str, str]) -> str:
 
 def _choices(spec: Spec, axes: Sequence[Axis]) -> dict[str, list[Value]]:
     choices = {n: dict.fromkeys(axis.column(n)) for axis in axes for n in axis.parameters}
-    for workload in [*spec.workloads, spec.workload_options]:
+    for workload in [*spec.listed_workloads, spec.workload_options]:
         for name, values in workload.items():
             choices.setdefault(name, {}).update(dict.fromkeys(values))
     return {name: [value for value in values if value is not None] for name, values in choices.items()}

@@ -45,7 +45,7 @@ class Kernel:
         self.name = program_name(spec.command) if spec.command else spec.kernel.name.partition("<")[0].strip()
         self.options = {name: values[0] for name, values in spec.workload_options.items()}
         """The workload variables that a workload may leave out, with the values that they then have."""
-        first = {name: values[0] for name, values in spec.workloads[0].items() if name != "weight"}
+        first = {name: values[0] for name, values in spec.listed_workloads[0].items() if name != "weight"}
         self.variables = first | self.options
         if spec.command:
             self.variants = [program_variant(spec, document, languages)]

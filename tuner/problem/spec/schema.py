@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat
 
-from tuner.records.values import IDENTIFIER, show
+from tuner.records.sweep import ends_of
+from tuner.records.values import IDENTIFIER, Value, show
 
 Name = Annotated[str, Field(pattern=f"^{IDENTIFIER}$")]
 Function = Annotated[str, Field(pattern=rf"^.+\.py:{IDENTIFIER}$")]
@@ -288,3 +289,13 @@ class Spec(Section):
     """Floating-point operations of one run, for TFLOP/s."""
     bytes: Formula | None = None
     """Bytes that one run must move, for GB/s."""
+
+    @property
+    def listed_workloads(self) -> list[dict[str, list[Value]]]:
+        """`workloads`, with the highest size in the place of each range."""
+
+        def size(value: Value) -> Value:
+            ends = ends_of(value)
+            return ends[1] if ends else value
+
+        return [{name: list(map(size, values)) for name, values in w.items()} for w in self.workloads]

@@ -64,7 +64,7 @@ def preprocessed(
     # Where a parameter does not exist, the source may define it. The builds look into those.
     parameters = list(choices)
     always = [name for axis in axes if not axis.when for name in axis.parameters]
-    for workload in [*spec.workloads, spec.workload_options]:
+    for workload in [*spec.listed_workloads, spec.workload_options]:
         for name in workload.keys() & variables.keys():
             choices[name] = [*choices.get(name, []), *workload[name]]
 

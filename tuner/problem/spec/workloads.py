@@ -3,7 +3,7 @@
 import logging
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from pathlib import Path
 
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.sheet import column_key, read_sheet, with_decimal_points
-from tuner.records.values import Value, Workload, parse_value, show, value_like
+from tuner.records.sweep import SizeRange, ends_of
+from tuner.records.values import Value, Workload, parse_value, show, show_all, value_like
 from tuner.system.errors import InputError, did_you_mean
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,8 @@ class Weighted:
 
     workload: Workload
     weight: float = 1.0
+    range: SizeRange | None = None
+    """With one, `workload` has its highest size."""
 
 
 class _Listed:
@@ -40,7 +43,7 @@ class _Listed:
         self._by_text: dict[tuple[str, str], list[Value]] = defaultdict(list)
         self._by_type: dict[str, dict[type, Value]] = defaultdict(dict)
         distinct = {}
-        for listed in kernel.spec.workloads:
+        for listed in kernel.spec.listed_workloads:
             for name, values in listed.items():
                 for value in values:
                     distinct[name, show(value), type(value)] = value
@@ -84,19 +87,40 @@ def resolve_workloads(
 
 def _merged(found: Iterable[Weighted]) -> list[Weighted]:
     """Joins equal workloads: one that is listed twice is tuned once, and weighs as much as both."""
-    weights: dict[tuple[tuple[str, Value], ...], float] = {}
+    weights: dict[tuple[tuple[tuple[str, Value], ...], SizeRange | None], float] = {}
     for item in found:
-        key = tuple(item.workload.items())
+        key = tuple(item.workload.items()), item.range
         weights[key] = weights.get(key, 0.0) + item.weight
     if not any(weights.values()):
         raise InputError("every workload has a weight of 0")
-    return [Weighted(dict(key), weight) for key, weight in weights.items()]
+    tops = Counter(workload for workload, sizes in weights if sizes)
+    for workload in (workload for workload, count in tops.items() if count > 1):
+        raise InputError(f"several ranges end at {show_all(dict(workload))}; give only one of them")
+    return [Weighted(dict(workload), weight, sizes) for (workload, sizes), weight in weights.items()]
+
+
+def _range_of(kernel: Kernel, values: Mapping[str, Value], where: str) -> SizeRange | None:
+    ranges = [SizeRange(name, *ends) for name, value in values.items() if (ends := ends_of(value))]
+    if len(ranges) > 1:
+        raise InputError(
+            f"{where}: only one variable may be a range, not {' and '.join(r.variable for r in ranges)}"
+        )
+    for sizes in ranges:
+        name = sizes.variable
+        if name == WEIGHT or name in kernel.options or type(kernel.variables.get(name, 1)) is not int:
+            raise InputError(f"{where}: {name} is no size, so it cannot be a range")
+        if not 1 <= sizes.low <= sizes.high:
+            raise InputError(f"{where}: a range runs upwards from 1 or more, as {name}=1..4096 does")
+    return next(iter(ranges), None)
 
 
 def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], where: str) -> Weighted:
     """Checks one workload's `values`, which may include its weight, and fills in the other variables."""
     workload = dict(kernel.variables)
     weight = 1.0
+    sizes = _range_of(kernel, values, where)
+    if sizes:
+        values = {**values, sizes.variable: sizes.high}
     for name, value in values.items():
         if name != WEIGHT and name not in workload:
             hint = did_you_mean(name, [*workload, WEIGHT])
@@ -118,7 +142,7 @@ def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], wher
         raise InputError(f"{where}: a weight cannot be negative")
     if kernel.options.items() <= workload.items():  # Names and tables stay short where no option is used.
         workload = {name: value for name, value in workload.items() if name not in kernel.options}
-    return Weighted(workload, weight)
+    return Weighted(workload, weight, sizes if sizes and sizes.low < sizes.high else None)
 
 
 def _option(value: Value, allowed: list[Value]) -> Value:
@@ -140,7 +164,7 @@ def _from_shape(kernel: Kernel, text: str) -> dict[str, Value]:
         name for name, value in kernel.variables.items() if type(value) is int and name not in kernel.options
     ]
     sizes = [parse_value(size.strip()) for size in re.split(r"[xX×]", "x".join(shape))]
-    if len(sizes) != len(order) or not all(type(size) is int and size >= 1 for size in sizes):
+    if len(sizes) != len(order) or not all(ends_of(s) or (type(s) is int and s >= 1) for s in sizes):
         form = f"{'x'.join(order)}, each a whole number of at least 1" if order else "no shape"
         raise InputError(f"--shape {text}: {kernel.name} takes {form}")
     return dict(zip(order, sizes, strict=True)) | named

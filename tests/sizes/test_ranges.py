@@ -1,0 +1,143 @@
+"""A range of sizes, on a host kernel whose time is made of steps."""
+
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from exported import imported, run_cpp
+from function_support import spend_us
+from support import cli, write_kernel
+
+import tuner
+
+TILES = [8, 24, 64]
+# A tile costs its rows and an overhead, so the best one changes again and again.
+TILED = "EACH(i) y[i] = 2 * x[i]; spin_us((n + A - 1) / A * (A + 12));"
+
+
+def cost(n, tile):
+    return -(-n // tile) * (tile + 12)
+
+
+def tiled(body=TILED, **keys):
+    return write_kernel(body, **{"parameters": {"A": TILES}, "default": {"A": 8}, **keys})
+
+
+def export(format, *flags):
+    ran = cli("export", "--format", format, "-o", format, *flags)
+    assert ran.status == 0, ran.err
+
+
+def test_every_format_serves_each_size_with_nearly_its_best_tile():
+    spec = tiled(workloads=[{"N": "1..300"}])
+    ran = cli("optimize", spec)
+    assert ran.status == 0 and "twice N=1..300 on" in ran.out and "measured at" in ran.out
+    for format in ("python", "cpp", "json", "csv"):
+        export(format)
+    sizes = range(1, 301)
+    package = imported("twice_tuned")
+    chosen = [package.select(0, N=n).constants["A"] for n in sizes]
+    losses = [cost(n, a) / min(cost(n, tile) for tile in TILES) for n, a in zip(sizes, chosen, strict=True)]
+    assert max(losses[:100]) == 1 and max(losses) < 1.1 and sum(losses) / len(losses) < 1.01
+    assert package.select(0, N=5000).constants["A"] == chosen[-1]
+
+    program = """#include "twice_policy.hpp"
+    #include <iostream>
+    int main() { for (int n = 1; n <= 300; ++n) std::cout << twice_tuned::select(0, {n}).a << '\\n'; }"""
+    assert list(map(int, run_cpp(program))) == chosen
+    rows = json.loads(Path("json/table.json").read_text())["entries"]
+    by_json = [r["params"]["A"] for r in rows for _ in range(r["interval"]["from"], r["interval"]["to"] + 1)]
+    rows = csv.DictReader(Path("csv/table.csv").read_text().splitlines())
+    assert by_json == chosen == [int(r["A"]) for r in rows for _ in range(int(r["from"]), int(r["to"]) + 1)]
+
+    export("python", "--max-variants=2")
+    assert len({imported("twice_tuned").select(0, N=n).constants["A"] for n in sizes}) == 2
+
+    again = cli("optimize", spec, "--json")
+    assert not any(result["measured_now"] for result in again.json["results"])
+    assert "timed at" not in again.err and again.json["ranges"] == cli("best", "--json").json["ranges"]
+
+    assert cli("merge", "studies/tuner.db", "--storage", "merged.db").status == 0
+    assert cli("best", "--storage", "merged.db", "--json").json["ranges"] == again.json["ranges"]
+    assert cli("report", "-o", "r.html").status == 0 and "measured at" in Path("r.html").read_text()
+
+
+def test_verify_draws_sizes_that_were_not_tuned():
+    spec = tiled('EACH(i) y[i] = 2 * x[i] + (getenv("BREAK") && n != 1 && n != 64); spin_us(A);')
+    assert cli("optimize", spec, "--shape=N=1..64", "--export=out").status == 0
+    assert "drawn at random" in cli("verify", "out").out
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BREAK", "1")
+        assert cli("verify", "out").status == 1
+
+
+def test_a_leader_that_is_wrong_between_the_searched_sizes_serves_none_of_them():
+    spec = tiled("EACH(i) y[i] = 2 * x[i] + (A == 64 && n > 16 && n < 64); spin_us((n + 9) * (99 - A) / 9);")
+    result = tuner.optimize(spec, workloads="N=1..256")
+    export("python")
+    select = imported("twice_tuned").select
+    searched = result.ranges[0].sweep.searched
+    assert {select(0, N=n).constants["A"] for n in range(1, 300) if n not in searched} == {24}
+    assert select(0, N=256).constants["A"] == 64
+
+
+def test_builds_for_round_sizes_serve_those_and_others_the_rest():
+    spec = tiled(
+        "EACH(i) y[i] = 2 * x[i]; spin_us((n + 9) * (99 - A) / 9);", constraints=["A == 8 or N % A == 0"]
+    )
+    tuner.optimize(spec, workloads={"N": "1..256"})
+    export("python")
+    select = imported("twice_tuned").select
+    assert [select(0, N=n).constants["A"] for n in (63, 64, 65, 128, 192, 193)] == [8, 64, 8, 64, 64, 8]
+
+
+def test_an_interval_ends_where_the_baseline_takes_the_lead_and_a_function_has_ranges_too():
+    def doubled(x, V):
+        spend_us(100 + 10 * len(x) if V else 400 + len(x))
+        return 2 * x
+
+    def library(x):
+        spend_us(500)
+        return 2 * x
+
+    def inputs(N, rng):
+        return {"x": rng.standard_normal(N)}
+
+    result = tuner.optimize(
+        doubled, parameters={"V": [0, 1]}, inputs=inputs, baseline=library, workloads={"N": "1..256"}, jobs=1
+    )
+    small, middle, large = result.ranges[0].intervals
+    assert [i.leader.params["V"] for i in (small, middle, large)] == [1, 0, 0]
+    assert 30 <= small.last <= 36 and middle.gain > 1 > large.gain
+    export("python")
+    assert imported("doubled_tuned").select(0, N=200).vs_baseline == pytest.approx(large.gain, 1e-3)
+    export("vllm")
+    table = json.loads(next(Path("vllm").glob("device_name*")).read_text())
+    assert table[str(small.last)] == {"V": 1} and table[str(small.last + 1)] == {"V": 0}
+
+
+def test_separate_sizes_are_told_of_ranges():
+    assert "--shape N=8..64" in cli("optimize", tiled(), "--shape=8", "--shape=64").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "keys", "message"),
+    [
+        (["--shape=N=9..3"], {}, "runs upwards"),
+        (["--shape=0..3"], {}, "runs upwards"),
+        (["--shape=N=1..3,M=1..3"], {"workloads": [{"N": 4, "M": 4}]}, "only one variable"),
+        (["--shape=T=1..3"], {"workloads": [{"N": 4, "T": "a"}]}, "T is no size"),
+        (["--shape=1..9", "--shape=2..9"], {}, "several ranges end at N=9"),
+        (["--shape=1..9"], {"defines": ["N"]}, "N is compiled in"),
+    ],
+)
+def test_a_bad_range_is_refused(flags, keys, message):
+    ran = cli("optimize", tiled(**keys), *flags)
+    assert ran.status == 2 and message in ran.err and not Path("studies/tuner.db").exists()
+
+
+def test_a_cell_of_a_csv_file_may_be_a_range():
+    Path("sizes.csv").write_text("\ufeffn;Weight\r\n1..20;2,5\r\n", newline="")
+    (tuned,) = tuner.optimize(tiled(), workloads="sizes.csv").ranges
+    assert (tuned.intervals[0].first, tuned.intervals[-1].last) == (1, 20)
