@@ -37,6 +37,8 @@ class MeasuringWorker:
     def vet(self, candidate, rules):
         return Report()
 
+    check_all = vet
+
     def load(self, datasets):
         self._size = datasets[0].buffers[0].shape[0]
         self._note("load")

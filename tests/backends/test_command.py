@@ -58,7 +58,13 @@ def test_a_program_is_built_run_confirmed_resumed_and_exported():
     }  # fmt: skip
     best, runs = result.best, lines("my project/runs.log")
     assert (best.params["A"], best.time_ms, best.default_ms, best.confirmed) == (1, 0.1, 0.2, True)
-    assert [runs.count(a) for a in "12346"] == [3 + best.rounds, 3 + best.rounds, 1, 1, 1]
+    assert [runs.count(a) for a in "12346"] == [
+        3 + best.rounds + 3,
+        3 + best.rounds,
+        1,
+        1,
+        1,
+    ]  # 3 other sizes
     assert sorted(lines("my project/builds.log")) == [*"123456"] and not Path("my project/hit").exists()
 
     assert cli("optimize", spec, "--json").first["measured_now"] == 0

@@ -60,7 +60,8 @@ def test_a_large_result_is_judged_once_and_one_wrong_bit_in_a_late_launch_still_
     seen = []
 
     def doubled(y, x):
-        seen.append(y.tobytes())
+        if len(y) == 100_001:
+            seen.append(y.tobytes())
         np.testing.assert_array_equal(y, 2 * x)
 
     rare = "if (FIRST && A == 1 && ++launches % 101 == 0) *(int*)y ^= 1; spin_us(100 * A);"

@@ -58,7 +58,7 @@ def test_every_format_serves_each_size_with_nearly_its_best_tile():
     assert not any(result["measured_now"] for result in again.json["results"])
     assert "timed at" not in again.err and again.json["ranges"] == cli("best", "--json").json["ranges"]
 
-    assert cli("merge", "studies/tuner.db", "--storage", "merged.db").status == 0
+    assert cli("merge", "studies/tuner.db", "-o", "merged.db").status == 0
     assert cli("best", "--storage", "merged.db", "--json").json["ranges"] == again.json["ranges"]
     assert cli("report", "-o", "r.html").status == 0 and "measured at" in Path("r.html").read_text()
 
@@ -141,3 +141,14 @@ def test_a_cell_of_a_csv_file_may_be_a_range():
     Path("sizes.csv").write_text("\ufeffn;Weight\r\n1..20;2,5\r\n", newline="")
     (tuned,) = tuner.optimize(tiled(), workloads="sizes.csv").ranges
     assert (tuned.intervals[0].first, tuned.intervals[-1].last) == (1, 20)
+
+
+@pytest.mark.gpu
+def test_large_sizes_are_timed_on_the_arrays_of_the_largest_and_verified_on_their_own():
+    launch = {"grid": "ceil_div(N, 256 * A)", "block": 256}
+    spec = write_kernel(language="cuda", parameters={"A": [1, 4, 16]}, default={"A": 1}, launch=launch)
+    ran = cli("optimize", spec, "--shape=N=100000..8000000", "--l2=rotate", "--export=out", "--json")
+    (tuned,) = ran.json["ranges"]
+    times = {at["size"]: at["time_ms"] for interval in tuned["intervals"] for at in interval["measured"]}
+    assert len(times) > len(tuned["searched"]) and (min(times), max(times)) == (100_000, 8_000_000)
+    assert cli("verify", "out", "--max-regression=1000%").status == 0

@@ -137,9 +137,10 @@ child.join()
 if sys.argv[1] == "own handler":
     earlier = signal.getsignal(signal.SIGTERM)
     signal.signal(signal.SIGTERM, lambda *given: (earlier(*given), sys.exit(5)))
-print(child.exitcode, flush=True)
 if sys.argv[1] == "stuck in C":
-    ctypes.CDLL(None).system(b"sleep 20 >/dev/null 2>&1; touch returned")
+    ctypes.CDLL(None).system(b"echo %d; exec sleep 20 >/dev/null 2>&1" % child.exitcode)
+    open("returned", "w").close()
+print(child.exitcode, flush=True)
 time.sleep(20)
 """
 

@@ -82,7 +82,7 @@ def manifest_of(
     is_measured = kernel and dict(identity).items() <= kernel.identity().items()
     spec = None
     conf = None
-    if kernel and kernel.document.root:
+    if kernel and (study.attributes["invocation"] or kernel.document.root):
         spec = kernel.origin if kernel.origin in shipped.built_in_kernels() else relative(Path(kernel.origin))
         conf = None if kernel.spec.parameters or kernel.spec.default else relative(kernel.conf)
     return {

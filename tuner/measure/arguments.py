@@ -36,6 +36,7 @@ class Arguments(Protocol):
     """How many workloads of this size the memory holds at once."""
     warnings: tuple[str, ...] = ()
     """What a check on this data cannot see."""
+    has_only_timed_data: bool = False
 
     def prepare(self) -> None:
         """The workload's turn is near."""
@@ -57,6 +58,10 @@ class Arguments(Protocol):
     def observed(self, runner: Runner, found: Sequence[Found]) -> list[Observed]:
         """What those launches left, for the oracle. `found` is what the worker has sent back."""
         return []
+
+    def lighten(self) -> None:
+        """From now on it has only the timed data if the rest is slow to make, and else all of it."""
+        return
 
     def shapes_within(self, larger: "Arguments") -> dict[str, tuple[int, ...]]:
         """Its arrays' shapes, if the start of the other's is as good to time on, and quicker to get."""

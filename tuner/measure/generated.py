@@ -10,7 +10,7 @@ from functools import partial
 
 from tuner.checking.calling import read_only
 from tuner.checking.data import Data
-from tuner.checking.datasets import SMALL_BYTES, Datasets
+from tuner.checking.datasets import CHEAP_BYTES, SMALL_BYTES, Datasets
 from tuner.checking.doubts import beyond_the_card, blind_spots
 from tuner.checking.oracle import Arrays, Observed, Oracle, RunOn
 from tuner.measure.arguments import Arguments, Runner
@@ -83,6 +83,7 @@ class GeneratedArguments(Arguments):
         self._made: _Made | None = None
         self._is_kept = False
         self._lock = threading.Lock()
+        self.has_only_timed_data = data.problem.visitor is not None
         self.room = memory.room_for(self._nbytes)
 
     def prepare(self) -> None:
@@ -117,6 +118,9 @@ class GeneratedArguments(Arguments):
             before = {name: inputs[name] for name in result.arrays if name in inputs}
             results.append(Observed(inputs | result.arrays, before, result.key, dataset.about))
         return results
+
+    def lighten(self) -> None:
+        self.has_only_timed_data = self._nbytes > CHEAP_BYTES
 
     def shapes_within(self, larger: Arguments) -> dict[str, tuple[int, ...]]:
         if not (isinstance(larger, GeneratedArguments) and self._hardware.arch):
@@ -164,9 +168,13 @@ class GeneratedArguments(Arguments):
         has_room = self.room >= _ROOM_TO_MAKE_SEVERAL
         with _searches_first.held(), nullcontext() if has_room else _one_at_a_time:
             maker = Datasets(self._data, expected, expected(self._data.initial))
-            if self._data.problem.visitor is not None:  # The size is what is tested, and not the values.
-                return _Made([maker.timed], (), None)
-            return _Made(maker.for_all(), tuple(blind_spots(maker.timed)), maker)
+            is_visited = self._data.problem.visitor is not None
+            warnings = () if is_visited else tuple(blind_spots(maker.timed))
+            if self.has_only_timed_data:
+                return _Made([maker.timed], warnings, None)
+            if is_visited:
+                return _Made([*maker.for_all(), *maker.for_finalists()], warnings, None)
+            return _Made(maker.for_all(), warnings, maker)
 
     def _make_for_finalists(self, made: _Made) -> list[Dataset]:
         maker = made.maker

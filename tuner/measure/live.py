@@ -172,9 +172,9 @@ class LiveDevice:
         return measurement
 
     def check(self, configuration: Configuration, build: Build, best_ms: float) -> None:
-        """One checked launch of a build that may be another workload's. Raises Failure."""
+        """A checked launch on each dataset, of a build that may be another workload's. Raises Failure."""
         self.measurer.refresh()
-        self._checked("check", configuration, self._candidate_of(configuration, build), best_ms)
+        self._checked("check_all", configuration, self._candidate_of(configuration, build), best_ms)
 
     def borrow_data_of(self, larger: "LiveDevice") -> None:
         """Where that saves time, its rounds then run on a part of the other's arrays, with no check."""

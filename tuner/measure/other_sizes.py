@@ -182,13 +182,20 @@ class SizeChecker:
             if len(self._devices) >= _DEVICES_KEPT:
                 del self._devices[next(iter(self._devices))]
             try:
-                self._devices[key] = tuned.home.resized(sizes, tuned.params)
+                self._devices[key] = _resized(tuned, sizes)
             except TunerError:
                 self._devices[key] = None
         device = self._devices[key]
         if device:
             device.measurer = tuned.home.measurer
         return device
+
+
+def _resized(tuned: Tuned, sizes: Sizes) -> LiveDevice:
+    device = tuned.home.resized(sizes, tuned.params)
+    if tuned.home.arguments.has_only_timed_data:  # The harder data then comes here, where it is cheap.
+        device.arguments.lighten()
+    return device
 
 
 def _name(tuned: Tuned, sizes: Sizes) -> str:

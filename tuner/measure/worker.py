@@ -235,6 +235,14 @@ class MeasuringWorker(TimingWorker):
             self._inspector.run(launch, 0, evidence)
         return Report(found=evidence.found)
 
+    def check_all(self, candidate: Candidate, instructions: Instructions) -> Report:
+        """One launch on each dataset."""
+        evidence = instructions.evidence()
+        with self._inspector.bound(candidate) as launch:
+            for number in range(len(self._inspector.datasets)):
+                self._inspector.run(launch, number, evidence, again=bool(number))
+        return Report(found=evidence.found)
+
     def outputs(self, candidate: Candidate, instructions: Instructions) -> dict[str, np.ndarray]:
         """What a configuration computes, to stand in for a reference."""
         results = tuple(buffer.name for buffer in self._inspector.buffers if buffer.is_result)

@@ -16,7 +16,7 @@ from tuner.run.arguments import Tuned, tuned_of
 from tuner.run.job import Job, Progress
 from tuner.run.options import DEFAULT_STORAGE, Options
 from tuner.run.other_sizes import check_other_sizes
-from tuner.run.ranges import require_tunable, tune_ranges
+from tuner.run.ranges import prepare_for_range, tune_ranges
 from tuner.run.results import Compromise, Result, StudyResult, best_for_all
 from tuner.run.session import OpenStudies, open_devices
 from tuner.run.tuning import Watcher, tune
@@ -143,7 +143,7 @@ def optimize(
         asked = list(zip(devices, cycle(weighted)))
         for top, item in asked:
             if item.range:
-                require_tunable(top, item.range, options)
+                prepare_for_range(top, item.range, options)
         studies = OpenStudies(stack, database, options, has_ranges=any(item.range for item in weighted))
         opened = studies.open(devices, [item.weight for _, item in asked])
         watch = progress or (lambda _: None)

@@ -11,7 +11,7 @@ from tuner.records.build import Build, machines_fault
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, show_all
 from tuner.records.verdict import Verdict
-from tuner.records.winner import Winner, leaders
+from tuner.records.winner import LEADERS, Winner, leaders
 from tuner.run.device import Device
 from tuner.run.energy import leader_by_energy, with_energy
 from tuner.run.options import Options
@@ -54,6 +54,7 @@ class Job:
         self.measured_now = 0
         self.winner: Winner | None = None
         self.abandoned = False
+        self.most_finalists = LEADERS
         legal = self.subject.space.members(m.params for m in record.measurements)
         self.current = {m.params: m for m in record.measurements if m.params in legal}
         """The study's measurements that today's space has."""
@@ -117,6 +118,11 @@ class Job:
         passed_over = set(self.verdict.passed_over)
         return [m for m in self.current.values() if m.params not in passed_over]
 
+    @property
+    def fastest(self) -> list[Measurement]:
+        """The finalists, where the objective is time."""
+        return leaders(self.eligible, self.most_finalists)
+
     def finish(self, winner: Winner | None, contest: str) -> None:
         self.winner = winner
         self.record.finish(winner, contest)
@@ -128,7 +134,7 @@ class Job:
         snapshot = self.subject.snapshot
         if not (self.winner and snapshot):
             return
-        wanted = [self.winner.params, *(m.params for m in leaders(self.eligible)), *also]
+        wanted = [self.winner.params, *(m.params for m in self.fastest), *also]
         default = self.subject.default
         if default in self.current and self.current[default].ok:  # It may have to serve the other sizes.
             wanted.append(default)

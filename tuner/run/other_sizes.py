@@ -113,7 +113,7 @@ class _Model:
         winner = job.winner
         assert winner
         default = job.subject.default if winner.default_ms else None
-        finalists = [m.params for m in leaders(job.eligible)]
+        finalists = [m.params for m in job.fastest]
         reaches = _current(job)
 
         def check(params: Configuration) -> Reach:
@@ -125,9 +125,10 @@ class _Model:
             reaches[params] = replace(reach, is_vetted=is_vetted)
             return reaches[params]
 
+        is_new = winner.params not in reaches
         if check(winner.params).reason:
             self._find_next_best(job, device, check, reaches)
-        for params in finalists[:ALWAYS_CHECKED] if self._is_kernel else ():
+        for params in finalists[:ALWAYS_CHECKED] if self._is_kernel and is_new else ():
             if self._checker.lost_workers < MOST_LOST_WORKERS:
                 check(params)
         if default and self._is_kernel and job.subject.hardware.arch:

@@ -24,13 +24,15 @@ log = logging.getLogger(__name__)
 
 TRIALS = 50
 """For each size that is searched, unless `--trials` says otherwise. Its neighbours steer it."""
+FINALISTS = 4
 LATER_SEARCHES = (4, 2)
 """How many more sizes each further round may search."""
 _SHARES_OF_TIME = (0.6, 0.9, 1.0)
 """How much of `--time` has passed when each round's searches end."""
 
 
-def require_tunable(device: object, sizes: SizeRange, options: Options) -> None:
+def prepare_for_range(device: object, sizes: SizeRange, options: Options) -> None:
+    """`device` is that of its highest size. Raises InputError for a range that cannot be tuned."""
     where = f"{sizes.variable}={sizes.low}..{sizes.high}"
     if not isinstance(device, LiveDevice):
         raise InputError(f"{where}: a range cannot be replayed; it needs the device itself")
@@ -43,6 +45,16 @@ def require_tunable(device: object, sizes: SizeRange, options: Options) -> None:
             f"{where}: {sizes.variable} is compiled in, so no build serves two sizes; pass it as an "
             "argument, or name the sizes"
         )
+    _lighten(device)
+
+
+def _lighten(device: LiveDevice) -> LiveDevice:
+    """A range's builds serve all sizes, so they get the harder data at small ones, where it is cheap."""
+    device.arguments.lighten()
+    if device.arguments.has_only_timed_data:  # A run of this size alone then checks its finalists again.
+        confirmed_under = device.subject.confirmed_under | {"data": "the timed data only"}
+        device.subject = replace(device.subject, confirmed_under=confirmed_under)
+    return device
 
 
 def tune_ranges(
@@ -82,10 +94,12 @@ def _jobs_of_round(sweeper: Sweeper, number: int, studies: OpenStudies, has_time
     devices = {}
     for size in sizes:
         try:
-            devices[size] = live(top).resized({sweep.range.variable: size}, None)
+            devices[size] = _lighten(live(top).resized({sweep.range.variable: size}, None))
         except InputError as error:
             log.info("%s=%d is not searched: %s", sweep.range.variable, size, error)
     jobs = studies.open(list(devices.values()), [top.record.attributes["weight"]] * len(devices))
+    for job in jobs:
+        job.most_finalists = FINALISTS
     sweeper.jobs |= dict(zip(devices, jobs, strict=True))
     if is_new and (has_time or number == 0):
         sweep.rounds.append(list(devices))

@@ -19,7 +19,7 @@ from tuner.system.errors import MachineError, TunerError
 log = logging.getLogger(__name__)
 
 LEADERS_EACH = 3
-MOST_SIZES = (56, 80, 104)
+MOST_SIZES = (72, 96, 112)
 """How many sizes may have been timed after each round. A whole program gets a quarter as many."""
 _FAR_BEHIND = 1.5
 
@@ -95,6 +95,8 @@ class Sweeper:
         free = {p for p, r in reaches.items() if r.is_vetted and self.sweep.range.variable in r.may_differ}
         ranked = sorted((m for m in job.current.values() if m.ok and m.params in free), key=lambda m: m.score)
         best = list(dict.fromkeys([job.winner.params, *(m.params for m in ranked)]))
+        if live(job).arguments.has_only_timed_data:  # What failed the harder data may be wrong here too.
+            best = [params for params in best if params in free or not reaches[params].reason]
         for params in best[:LEADERS_EACH]:
             tuned = Tuned.of(live(job), params)
             yield Leader(size, params, self._grain(tuned, size) if params in free else 0), tuned

@@ -125,7 +125,7 @@ def _unseen(job: Job, guests: Sequence[Configuration]) -> list[Configuration]:
 
 def _finalists(job: Job) -> list[Measurement]:
     if job.subject.objective == "time":
-        return leaders(job.eligible)
+        return job.fastest
     return finalists_by_energy(job.eligible)
 
 

@@ -14,6 +14,8 @@ FIRST_SEARCHES = 7
 LOSS = 0.02
 RISE = 0.15
 """A stretch is split if its best leader loses the first at an end, or the time rises by the second in it."""
+WIDE = 1.4
+"""So is one whose ends are this factor apart: a tile that sticks out can be slower than a full one."""
 NEAR = 2.0
 CLOSE = 1.5
 """A leader is timed within the first factor of its own size. Further away, it must be within the second of
@@ -21,7 +23,6 @@ the best on one side, and its time below must leave it a chance."""
 SERVED_BELOW = 1.35
 """A search is taken to gain for the sizes down to this factor below its own."""
 WORTH_A_SEARCH = 0.04
-_WANTED_GAIN = 1.05
 
 
 def first_sizes(sizes: SizeRange) -> list[int]:
@@ -66,7 +67,7 @@ def due_at(sweep: Sweep, size: int) -> list[Leader]:
 def next_size(sweep: Sweep) -> int | None:
     """Within the stretch where most may be lost; None if little can be anywhere."""
     gaps = [s for grain in grains_of(sweep) for s in stretches(sweep, grain) if s.first != s.ends[0]]
-    gap = max(gaps, key=lambda gap: _doubt(sweep, gap) * math.sqrt(gap.weight), default=None)
+    gap = max(gaps, key=lambda gap: _doubt(sweep, gap) * gap.weight, default=None)
     return _split(sweep, gap) if gap and _doubt(sweep, gap) else None
 
 
@@ -76,7 +77,11 @@ def _doubt(sweep: Sweep, gap: Stretch) -> float:
         return 0.0
     loss = min(gap.slowdowns.values(), default=2.0) - 1
     rise = high_ms / low_ms - 1 if low_ms and high_ms else 0.0
-    return min(loss, 1) + 0.3 * min(max(rise, 0), 3) if loss > LOSS or rise > RISE else 0.0
+    low, high = gap.ends
+    is_wide = high > WIDE * low
+    if not (loss > LOSS or rise > RISE or is_wide):
+        return 0.0
+    return min(loss, 1) + 0.3 * min(max(rise, 0), 3) + 0.1 * is_wide
 
 
 def _split(sweep: Sweep, gap: Stretch) -> int:
@@ -85,7 +90,7 @@ def _split(sweep: Sweep, gap: Stretch) -> int:
     timed = {leader: time for leader, time in sweep.times_ms[low].items() if time}
     params = min(timed, key=timed.__getitem__).params if timed else {}
     tiles = [value for value in params.values() if type(value) is int and value >= 8]
-    if any(low % tile == 0 for tile in [*tiles, 16]):
+    if low in sweep.searched or any(low % tile == 0 for tile in [*tiles, 16]):
         return gap.first
     middle = math.sqrt(low * high)
     for step in sorted({*tiles, *(gap.grain << power for power in range(63))}, reverse=True):
@@ -97,7 +102,7 @@ def _split(sweep: Sweep, gap: Stretch) -> int:
 
 
 def sizes_to_search(sweep: Sweep, most: int) -> list[int]:
-    """Where the leaders fall furthest behind the times of the searches around them, or the baseline."""
+    """Where the leaders fall furthest behind the searches around them, in time or in gain."""
     lost = dict(_lost(sweep))
     chosen: list[int] = []
 
@@ -126,12 +131,15 @@ def _lost(sweep: Sweep) -> Iterator[tuple[Stretch, float]]:
             return 1.0
         if size in known:
             return 0.0
-        hoped = [sweep.others_ms.get(size, math.inf) / _WANTED_GAIN if sweep.has_baseline else math.inf]
         low = max((other for other in known if other < size), default=0)
         high = min((other for other in known if other > size), default=0)
-        if low and high:
-            share = math.log(size / low) / math.log(high / low)
-            hoped.append(known[low] ** (1 - share) * known[high] ** share)
+        if not (low and high):
+            return 0.0
+        share = math.log(size / low) / math.log(high / low)
+        hoped = [known[low] ** (1 - share) * known[high] ** share]
+        others_ms = sweep.others_ms
+        if sweep.has_baseline and {low, size, high} <= others_ms.keys():
+            hoped.append(others_ms[size] / min(others_ms[end] / known[end] for end in (low, high)))
         return min(max(time_ms / min(hoped) - 1, 0), 1)
 
     for stretch in stretches(sweep, 1):

@@ -148,6 +148,8 @@ class FunctionWorker(TimingWorker):
             self._inspector.before_timing(call, instructions.evidence())
         return Report()
 
+    check_all = check
+
     def vet(self, candidate: Candidate, instructions: Instructions) -> Report:
         with self._inspector.bound(candidate) as call:
             self._inspector.run_repeatedly(call, VETTING_LAUNCHES, instructions.evidence())
