@@ -7,10 +7,12 @@ Both are timed against PyTorch with its default settings. It needs a GPU.
 """
 
 import argparse
+import importlib
 import json
 import math
 import random
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,13 +23,14 @@ from typing import Any
 import torch
 
 from benchmarks.common import save, saved, timed
-from benchmarks.decoder import Decoder, tuned_linear
+from benchmarks.decoder import Decoder, Linear, tuned_linear
 from benchmarks.matmul_layer import ROUNDS, Layer, exported_to
 from benchmarks.ring import in_turn
 
 OPTIONS = {"INPUT": "bfloat16", "OUTPUT": "bfloat16", "TRANSPOSE_B": True}
 LAYER = 5120, 8192
 HIDDEN, INNER = 4096, 14336
+HOST_CALLS = 200
 DRAWN = {"layer": 40, "step": 16}
 
 
@@ -64,11 +67,27 @@ def step_times(model: Decoder, package: ModuleType, batch: int) -> tuple[float, 
     return own_us, other_us
 
 
+def host_us() -> dict[str, float]:
+    """Of one eager call that allocates its result, on a product that takes the GPU next to no time."""
+    linear = tuned_linear(importlib.import_module("matmul_tuned.ops"))
+    x, weight = torch.randn(2, 256, 256, device="cuda", dtype=torch.bfloat16)
+
+    def timer(function: Linear) -> float:
+        torch.cuda.synchronize()
+        started = time.perf_counter()
+        for _ in range(HOST_CALLS):
+            function(x, weight)
+        return 1e3 * (time.perf_counter() - started) / HOST_CALLS
+
+    timers = {"operator": linear, "F.linear": torch.nn.functional.linear}
+    return in_turn({name: partial(timer, function) for name, function in timers.items()}, ROUNDS)
+
+
 def judged(times_at: Callable[[int], tuple[float, float]], sizes: Sequence[int]) -> dict[str, Any]:
     """A size that is drawn twice counts twice."""
     times = {size: times_at(size) for size in sorted(set(sizes))}
     gains = [times[size][1] / times[size][0] for size in sizes]
-    rounded = {size: [round(time, 2) for time in pair] for size, pair in times.items()}
+    rounded = {size: [round(us, 2) for us in pair] for size, pair in times.items()}
     summary = {"gain": round(geometric_mean(gains), 3), "least_gain": round(min(gains), 3)}
     return summary | {"own_and_cublas_us": rounded}
 
@@ -79,7 +98,7 @@ def run(case: str, seed: int, folder: Path) -> dict[str, Any]:
     chooser = random.Random(seed)
     sizes = [round(math.exp(chooser.uniform(0, math.log(high)))) for _ in range(DRAWN[case])]
     if case == "layer":
-        return figures | judged(partial(layer_times, package), sizes)
+        return figures | {"host_us": host_us()} | judged(partial(layer_times, package), sizes)
     return figures | judged(partial(step_times, Decoder(HIDDEN, INNER), package), sizes)
 
 

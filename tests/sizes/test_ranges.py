@@ -2,12 +2,15 @@
 
 import csv
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from exported import imported, run_cpp
 from function_support import spend_us
-from support import cli, write_kernel
+from support import ROOT, cli, write_kernel
 
 import tuner
 
@@ -152,3 +155,17 @@ def test_large_sizes_are_timed_on_the_arrays_of_the_largest_and_verified_on_thei
     times = {at["size"]: at["time_ms"] for interval in tuned["intervals"] for at in interval["measured"]}
     assert len(times) > len(tuned["searched"]) and (min(times), max(times)) == (100_000, 8_000_000)
     assert cli("verify", "out", "--max-regression=1000%").status == 0
+
+
+@pytest.mark.gpu
+def test_the_example_puts_an_export_into_a_model():
+    pytest.importorskip("torch")
+    folder = ROOT / "examples/pytorch_linear"
+    rows = (folder / "layers.csv").read_text().replace("1..256", "30..40")
+    Path("layers.csv").write_text(rows)
+    flags = "--workloads=layers.csv", "--trials=2", "--export=tuned", "--export-format=python"
+    assert cli("optimize", *flags).status == 0
+    environment = os.environ | {"PYTHONPATH": "tuned"}
+    command = [sys.executable, folder / "tuned_linear.py"]
+    ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert ran.stdout.count("right") == 3, ran.stderr

@@ -28,7 +28,7 @@ def print_result(result: Result) -> None:
         print("\n" * bool(position or shown) + tuned.title)
         _print_lines(ranges.verdict_of(tuned))
         print()
-        print_table(ranges.heads_of(tuned), list(ranges.rows_of(tuned)))
+        print_table(ranges.heads_of(tuned), list(ranges.rows_of(tuned, most_sizes=8)))
         print()
         _print_lines((f"#{number}", show_all(params)) for params, number in ranges.numbered(tuned).items())
 

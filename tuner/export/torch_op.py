@@ -31,7 +31,21 @@ _name = next(name for n in count() if not hasattr(_operators, name := "launch" +
 _library.define(_name + $schema)
 _library.impl(_name, _run, "CompositeExplicitAutograd")
 torch.library.register_fake(f"${name}_tuned::{_name}", lambda *tensors, **named: None, lib=_library)
-launch = getattr(_operators, _name).default
+_operator = getattr(_operators, _name).default
+
+
+def launch(*tensors: Any, **named: Any) -> None:
+    """Only a call that is being traced goes through PyTorch's dispatcher, which costs half a launch."""
+    if torch.compiler.is_compiling() or not _is_plain(tensors, named):
+        _operator(*tensors, **named)
+    else:
+        _run(*tensors, **named)
+
+
+def _is_plain(tensors: Any, named: Any) -> bool:
+    if len(tensors) != $count or type(tensors[0]) is not torch.Tensor or None in named.values():
+        return False
+    return not (torch.overrides.has_torch_function(tensors) or torch.jit.is_tracing())
 '''
 
 
@@ -45,7 +59,8 @@ def torch_module(rules: Rules) -> str:
     keywords = [text for name, text in named.items() if name not in arrays]
     schema = f"({', '.join([*tensors, *['*'] * bool(keywords), *keywords])}) -> ()"
     positions = [index for index, name in enumerate(arrays) if name in written]
-    return Template(_MODULE).substitute(name=rules.name, written=repr(positions), schema=repr(schema))
+    parts = {"name": rules.name, "written": positions, "count": len(arrays), "schema": repr(schema)}
+    return Template(_MODULE).substitute(parts)
 
 
 def _type_of(value: Value) -> str:

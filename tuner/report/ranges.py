@@ -41,16 +41,19 @@ def heads_of(tuned: TunedRange) -> list[str]:
     return [tuned.sweep.range.variable, "time", f"vs {other}", "configuration", "measured at"]
 
 
-def rows_of(tuned: TunedRange) -> Iterator[list[str]]:
+def rows_of(tuned: TunedRange, most_sizes: int | None = None) -> Iterator[list[str]]:
     numbers = numbered(tuned)
     for interval in tuned.intervals:
         times = [own_ms for own_ms, _ in interval.measured.values()]
+        sizes = list(map(str, interval.measured))
+        if most_sizes and len(sizes) > most_sizes:
+            sizes[most_sizes - 2 : -1] = ["…"]
         yield [
             _sizes(interval),
             " to ".join(dict.fromkeys(map(show_time, (times[0], times[-1])))),
             f"{interval.gain:.2f}×" if interval.gain else "",
             f"#{numbers[interval.leader.params]}",
-            " ".join(map(str, interval.measured)),
+            " ".join(sizes),
         ]
 
 

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 TRIALS = 50
 """For each size that is searched, unless `--trials` says otherwise. Its neighbours steer it."""
 FINALISTS = 4
-LATER_SEARCHES = (4, 2)
+LATER_SEARCHES = (4, 3)
 """How many more sizes each further round may search."""
 _SHARES_OF_TIME = (0.6, 0.9, 1.0)
 """How much of `--time` has passed when each round's searches end."""

@@ -25,6 +25,8 @@ class Stretch:
     last: int
     ends: tuple[int, int]
     """The measured sizes that bound it."""
+    best_ms: tuple[float | None, float | None]
+    """At those two."""
     slowdowns: Mapping[Leader, float]
     """Each leader's time over the best, at the end where that is worse."""
 
@@ -65,14 +67,16 @@ def stretches(sweep: Sweep, grain: int) -> Iterator[Stretch]:
     slowdowns = {
         size: {leader: time / min(at.values()) for leader, time in at.items()} for size, at in times.items()
     }
+    best = {size: min(at.values(), default=None) for size, at in times.items()}
     sizes = sorted(times)
     for size, following in pairwise([*sizes, 0]):
         here = slowdowns[size]
-        yield Stretch(grain, size, size, (size, size), here)
+        yield Stretch(grain, size, size, (size, size), (best[size], best[size]), here)
         if following - size > grain:
             there = slowdowns[following]
             both = {leader: max(here[leader], there[leader]) for leader in here if leader in there}
-            yield Stretch(grain, size + grain, following - grain, (size, following), both)
+            ends = (size, following), (best[size], best[following])
+            yield Stretch(grain, size + grain, following - grain, *ends, both)
 
 
 def _bounds(sweep: Sweep, grain: int) -> dict[int, dict[Leader, float]]:
@@ -122,7 +126,9 @@ def intervals_of(sweep: Sweep, allowed: Collection[Configuration] | None = None)
 def _interval(
     sweep: Sweep, leader: Leader, run: Sequence[Stretch], times: Mapping[int, Mapping[Leader, float]]
 ) -> Interval:
-    sizes = [stretch.first for stretch in run if stretch.first == stretch.ends[0]] or run[0].ends
+    sizes = [stretch.first for stretch in run if stretch.first == stretch.ends[0]] or list(run[0].ends)
+    coarser = [grain for grain in grains_of(sweep) if grain > run[0].grain]
+    sizes = [size for size in sizes if all(size % grain for grain in coarser)] or sizes
     measured = {size: (times[size][leader], sweep.others_ms.get(size)) for size in sizes}
     weight = sum(stretch.weight for stretch in run)
     loss = math.expm1(sum(s.weight * math.log(s.slowdowns[leader]) for s in run) / weight)

@@ -23,6 +23,7 @@ the best on one side, and its time below must leave it a chance."""
 SERVED_BELOW = 1.35
 """A search is taken to gain for the sizes down to this factor below its own."""
 WORTH_A_SEARCH = 0.04
+_ROUND = 16
 
 
 def first_sizes(sizes: SizeRange) -> list[int]:
@@ -58,8 +59,8 @@ def due_at(sweep: Sweep, size: int) -> list[Leader]:
             return True
         least_ms, behind_below = nearest(leader, below)
         _, behind_above = nearest(leader, above)
-        is_close = min(behind_below, behind_above) <= CLOSE
-        return is_close and least_ms * (1 + LOSS) < to_beat_ms
+        behind = min(behind_below, behind_above)
+        return behind == 1 or (behind <= CLOSE and least_ms * (1 + LOSS) < to_beat_ms)
 
     return [leader for leader in sweep.leaders if leader not in timed and might_win(leader)]
 
@@ -67,12 +68,12 @@ def due_at(sweep: Sweep, size: int) -> list[Leader]:
 def next_size(sweep: Sweep) -> int | None:
     """Within the stretch where most may be lost; None if little can be anywhere."""
     gaps = [s for grain in grains_of(sweep) for s in stretches(sweep, grain) if s.first != s.ends[0]]
-    gap = max(gaps, key=lambda gap: _doubt(sweep, gap) * gap.weight, default=None)
-    return _split(sweep, gap) if gap and _doubt(sweep, gap) else None
+    gap = max(gaps, key=lambda gap: _doubt(gap) * gap.weight, default=None)
+    return _split(sweep, gap) if gap and _doubt(gap) else None
 
 
-def _doubt(sweep: Sweep, gap: Stretch) -> float:
-    low_ms, high_ms = map(sweep.best_ms, gap.ends)
+def _doubt(gap: Stretch) -> float:
+    low_ms, high_ms = gap.best_ms
     if not (low_ms or high_ms):
         return 0.0
     loss = min(gap.slowdowns.values(), default=2.0) - 1
@@ -90,21 +91,28 @@ def _split(sweep: Sweep, gap: Stretch) -> int:
     timed = {leader: time for leader, time in sweep.times_ms[low].items() if time}
     params = min(timed, key=timed.__getitem__).params if timed else {}
     tiles = [value for value in params.values() if type(value) is int and value >= 8]
-    if low in sweep.searched or any(low % tile == 0 for tile in [*tiles, 16]):
+    may_end_a_tile = any(low % tile == 0 for tile in [*tiles, _ROUND * gap.grain] if tile > gap.grain)
+    if low in sweep.searched or may_end_a_tile:
         return gap.first
     middle = math.sqrt(low * high)
-    for step in sorted({*tiles, *(gap.grain << power for power in range(63))}, reverse=True):
-        below = int(middle // step) * step
-        inside = [size for size in (below, below + step) if low < size < high and size % gap.grain == 0]
-        if inside:
-            return min(inside, key=lambda size: abs(size - middle))
-    return gap.first
+    steps = sorted({*tiles, *(gap.grain << power for power in range(63))}, reverse=True)
+    near = (int(middle // step + above) * step for step in steps for above in (0, 1))
+    size = next((size for size in near if low < size < high and size % gap.grain == 0), gap.first)
+    # The multiples of a coarser grain have leaders of their own, and say little of this one's.
+    is_coarser = any(size % grain == 0 for grain in grains_of(sweep) if grain > gap.grain)
+    return size - gap.grain if is_coarser and size > gap.first else size
 
 
 def sizes_to_search(sweep: Sweep, most: int) -> list[int]:
     """Where the leaders fall furthest behind the searches around them, in time or in gain."""
     lost = dict(_lost(sweep))
     chosen: list[int] = []
+    # The winner of a size just past a round one needs larger tiles than the sizes below it do.
+    candidates = [
+        size
+        for size in sorted(sweep.times_ms.keys() - set(sweep.searched))
+        if size < _ROUND or size - 1 not in sweep.times_ms or not sweep.best_ms(size)
+    ]
 
     def served_by(size: int) -> list[Stretch]:
         return [s for s in lost if size / SERVED_BELOW < s.ends[1] <= size]
@@ -114,7 +122,7 @@ def sizes_to_search(sweep: Sweep, most: int) -> list[int]:
         return sum(lost[stretch] * min(stretch.weight, reach) for stretch in served_by(size)) / reach
 
     for _ in range(most):
-        size = max(sorted(sweep.times_ms.keys() - {*sweep.searched, *chosen}), key=gain_of, default=None)
+        size = max((size for size in candidates if size not in chosen), key=gain_of, default=None)
         if size is None or gain_of(size) < WORTH_A_SEARCH:
             break
         chosen.append(size)
