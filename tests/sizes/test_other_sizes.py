@@ -96,3 +96,24 @@ def test_a_study_from_before_this_check_serves_its_own_size_until_it_is_run_agai
     assert not tuner.optimize(spec).results[0].measured_now and served(N=1001)
     cli("export", "--format=json", "-o", "json")
     assert json.loads(Path("json/table.json").read_text())["entries"][0]["may_differ"] == ["N"]
+
+
+ZEROES_TAIL = "EACH(i) y[i] = i < n / A * A ? 2 * x[i] : 0; spin_us(80 / A);"
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"reference": None},
+        {"constraints": ["N >= 64", "N <= 1000"]},
+        {"reference": "return 2 * x.reshape(-1, 8).reshape(-1)"},
+    ],
+)
+def test_neither_a_missing_or_choosy_reference_nor_bounds_let_a_fault_through(keys):
+    tuner.optimize(write_kernel(ZEROES_TAIL, parameters={"A": [1, 8]}, **keys))
+    assert served(N=1000) == {"A": 8} and served(N=999) in ({"A": 1}, None) and served(N=512)
+
+
+def test_sizes_that_a_constraint_makes_equal_change_together():
+    tuner.optimize(write_kernel(workloads=[{"N": 64, "M": 64}], constraints=["M == N"]))
+    assert served(N=100, M=100) and not served(N=100, M=64)

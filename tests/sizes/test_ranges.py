@@ -169,3 +169,17 @@ def test_the_example_puts_an_export_into_a_model():
     command = [sys.executable, folder / "tuned_linear.py"]
     ran = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert ran.stdout.count("right") == 3, ran.stderr
+
+
+def test_sizes_that_the_reference_refuses_are_neither_searched_nor_served():
+    result = tuner.optimize(tiled(reference="return 2 * x.reshape(-1, 4).reshape(-1)"), workloads="4..128")
+    assert {interval.grain for interval in result.ranges[0].intervals} == {4}
+
+
+def test_a_constraint_that_is_added_frees_the_configuration_that_was_wrong_without_it():
+    body = "EACH(i) y[i] = i < n / A * A ? 2 * x[i] : 0; spin_us(80 / A);"
+    keys = {"parameters": {"A": [1, 8]}, "default": {"A": 1}}
+    tuner.optimize(tiled(body, **keys), workloads="1..64")
+    tuner.optimize(tiled(body, **keys, constraints=["N % A == 0"]), workloads="1..64")
+    assert "N=8..64" in cli("export", "--format=python", "-o", "python").out
+    assert [imported("twice_tuned").select(0, N=n).constants["A"] for n in (40, 41)] == [8, 1]

@@ -1,12 +1,13 @@
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from tuner.cli import flags
 from tuner.cli.console import print_json, print_table
+from tuner.records.values import show_all
 from tuner.report.numbers import show_time
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ def command(
     rows = [
         [
             e["device"]["name"],
-            show_all(e["workload"]),
+            _served_by(e),
             show_time(e["time_ms"]),
             f"{e['loss']:.1%}",
             show_all(e["params"]),
@@ -70,6 +71,14 @@ def command(
     count = len({show_all(entry["params"]) for entry in entries})
     print(f"\nConfigurations: {count}. Loss in the weighted geometric mean: {manifest['loss']:.1%}.")
     print(f"Wrote {output}" + ": REPLAYED and unconfirmed" * manifest["replayed"])
+
+
+def _served_by(entry: Mapping[str, Any]) -> str:
+    workload = entry["workload"]
+    interval = entry["interval"]
+    if interval:
+        workload = workload | {interval["variable"]: f"{interval['from']}..{interval['to']}"}
+    return f"other sizes than {show_all(workload)}" if entry["fallback"] else show_all(workload)
 
 
 def _export_winners(studies: "Sequence[StoredStudy]", output: Path, as_json: bool) -> None:

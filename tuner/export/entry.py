@@ -5,6 +5,7 @@ from typing import Any
 
 from tuner.records import hardware
 from tuner.records.measurement import Measurement
+from tuner.records.reach import reaches_of
 from tuner.records.values import Workload
 from tuner.records.winner import Winner
 from tuner.run.results import StudyResult
@@ -95,7 +96,12 @@ class TableEntry:
     def constraints(self) -> list[str]:
         """Those that it was tuned under, and may need in order to be right."""
         space = self.study.attributes["space"]
-        return [text for text in space["constraints"] if text not in space.get("skips", ())]
+        texts = [text for text in space["constraints"] if text not in space.get("skips", ())]
+        reach = reaches_of(self.study.attributes).get(self.chosen.params)
+        return [
+            *texts,
+            *(f"{name} % {step} == 0" for name, step in (reach.multiples if reach else {}).items()),
+        ]
 
     def to_json(self) -> dict[str, Any]:
         about = self.study.attributes

@@ -48,7 +48,13 @@ def studies_to_export(own: Sequence[StoredStudy], identity: Mapping[str, str]) -
 
 
 def wrong_in(studies: Iterable[StudyResult]) -> set[Configuration]:
-    return {m.params for study in studies for m in study.measurements if m.status in WRONG}
+    """A failure does not count where the study's constraints have since ruled it out."""
+    wrong: set[Configuration] = set()
+    for study in studies:
+        failed = [m.params for m in study.measurements if m.status in WRONG]
+        if failed:
+            wrong.update(StoredStudy(study.database, study.name, study.attributes).space.members(failed))
+    return wrong
 
 
 def may_differ(
@@ -89,7 +95,11 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
 def _order(entry: TableEntry) -> tuple[Any, ...]:
     """Of two entries that hold for a call, the first serves it."""
     if not entry.part:
-        return entry.arch, 0, [(isinstance(v, str), v) for v in entry.study.workload.values()]
+        return (
+            entry.arch,
+            2 if entry.is_fallback else 0,
+            [(isinstance(v, str), v) for v in entry.study.workload.values()],
+        )
     return entry.arch, 1, entry.part.range.title, -entry.part.interval.grain, entry.part.interval.first
 
 
@@ -114,20 +124,22 @@ def _with_other_sizes(
 ) -> list[TableEntry]:
     """Each with the sizes that it may serve, and followed by the next best for those that it may not."""
     used = {entry.chosen.params for entry in entries}
+    fallbacks: set[tuple[str, Configuration]] = set()
     extended = []
     for entry in entries:
         own = may_differ(entry.study, entry.chosen.params, wrong)
         extended.append(replace(entry, may_differ=own))
         wider = [reach for reach in entry.study.serving(wrong) if not set(reach.may_differ) <= set(own)]
-        valid = _valid(entry) if wider and not entry.part else {}
+        wider = [reach for reach in wider if (entry.study.name, reach.params) not in fallbacks]
+        valid = _valid(entry) if wider else {}
         for reach in wider:
             if reach.params in valid and len(used | {reach.params}) <= (max_variants or math.inf):
+                fallbacks.add((entry.study.name, reach.params))
                 used.add(reach.params)
                 chosen = valid[reach.params]
                 loss = max(chosen.score / valid[entry.winner.params].score - 1, 0.0)
-                extended.append(
-                    replace(entry, chosen=chosen, loss=loss, may_differ=reach.may_differ, is_fallback=True)
-                )
+                fallback = TableEntry(entry.stored, entry.study, entry.winner, chosen, loss)
+                extended.append(replace(fallback, may_differ=reach.may_differ, is_fallback=True))
     unchecked = sum(
         entry.chosen.params not in reaches_of(entry.study.attributes)
         for entry in entries

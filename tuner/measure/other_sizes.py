@@ -1,5 +1,6 @@
 """Runs configurations at other sizes than they were built for, and finds how far each is right."""
 
+import math
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -65,6 +66,26 @@ def spec_problem(device: LiveDevice) -> SpecProblem:
 
 
 @dataclass
+class _Findings:
+    """What the checks of one configuration have shown so far."""
+
+    free: list[str] = field(default_factory=list)
+    failed: list[tuple[Sizes, Failure]] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    """The variables of which no other value could be checked."""
+    multiples: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def reason(self) -> str:
+        if self.failed:
+            sizes, failure = self.failed[-1]
+            return f"at {show_all(sizes)}, {failure.reason}"
+        if self.unchecked:
+            return f"its data or right results cannot be made for another {' or '.join(self.unchecked)}"
+        return ""
+
+
+@dataclass
 class SizeChecker:
     """Checks the configurations of one device model. `largest` has each variable's largest tuned value."""
 
@@ -93,58 +114,53 @@ class SizeChecker:
         if known:
             return known
         awkward = self._awkward(tuned)
-        failed: list[tuple[Sizes, Failure]] = []
-        free: list[str] = []
+        found = _Findings()
         for long, sizes in awkward.together():
             outcome = self._outcome(tuned, awkward.own, sizes, best_ms)
             if isinstance(outcome, Failure):
-                failed.append((sizes, outcome))
-                free = []
+                found = _Findings(failed=[(sizes, outcome)])
                 break
             if long and outcome is None and sizes[long] != awkward.own[long]:
-                free.append(long)
-        unchecked = []
-        if not (failed and len(awkward.own) == 1):
-            unchecked = self._try_alone(tuned, awkward, free, failed, best_ms)
-        for sizes, _ in failed:  # Some faults need several variables to differ.
+                found.free.append(long)
+        if not (found.failed and len(awkward.own) == 1):
+            self._try_alone(tuned, awkward, found, best_ms)
+        for sizes, _ in found.failed:  # Some faults need several variables to differ.
             differing = [name for name, size in sizes.items() if size != awkward.own[name]]
-            if set(differing) <= set(free):
-                free.remove(differing[-1])
-        names = [name for name in sizes_of(spec_problem(tuned.home).kernel) if name not in awkward.own]
-        reach = Reach(tuned.params, (*(n for n in awkward.own if n in free), *names), _why(failed, unchecked))
-        if not reach.reason:
+            if set(differing) <= set(found.free):
+                found.free.remove(differing[-1])
+        numbers = sizes_of(spec_problem(tuned.home).kernel)
+        free = tuple(name for name in numbers if name in found.free or name not in awkward.own)
+        reach = Reach(tuned.params, free, found.reason, multiples=found.multiples)
+        if not (reach.reason or reach.multiples):
             self._unlimited[tuned.key] = reach
         return reach
 
-    def _try_alone(
-        self,
-        tuned: Tuned,
-        awkward: AwkwardSizes,
-        free: list[str],
-        failed: list[tuple[Sizes, Failure]],
-        best_ms: float,
-    ) -> list[str]:
-        """Adds to `free` and `failed`. Returns the variables of which no other value could be checked."""
-        unchecked = []
+    def _try_alone(self, tuned: Tuned, awkward: AwkwardSizes, found: _Findings, best_ms: float) -> None:
         base = awkward.own
-        for name in [name for name in awkward.own if name not in free]:
-            choices = list(awkward.alone(name, base))
+        for name in [name for name in awkward.own if name not in found.free]:
             passed = []
-            for roundings in choices:
-                tried = islice(roundings, ROUNDINGS_TRIED)
-                outcomes = ((sizes, self._outcome(tuned, awkward.own, sizes, best_ms)) for sizes in tried)
-                sizes, outcome = next((o for o in outcomes if o[1] is not Unchecked.SIZE), ({}, None))
+            has_passed_over = False
+            for roundings in awkward.alone(name, base):
+                outcome: Outcome = None
+                for sizes in islice(roundings, ROUNDINGS_TRIED):
+                    outcome = self._outcome(tuned, awkward.own, sizes, best_ms)
+                    if outcome is None:
+                        passed.append(sizes)
+                    if outcome is not Unchecked.SIZE:
+                        break
+                    has_passed_over = True
                 if isinstance(outcome, Failure):
-                    failed.append((sizes, outcome))
+                    found.failed.append((sizes, outcome))
                     break
-                passed += [sizes] if sizes else []
             else:
+                step = math.gcd(awkward.own[name], *(sizes[name] for sizes in passed))
                 if passed:
-                    free.append(name)
+                    found.free.append(name)
                     base = passed[0]  # It is small there, which makes the next variable's checks cheap.
-                elif any(choices):
-                    unchecked.append(name)
-        return unchecked
+                elif has_passed_over:
+                    found.unchecked.append(name)
+                if passed and has_passed_over and step > 1:
+                    found.multiples[name] = step
 
     def _awkward(self, tuned: Tuned) -> AwkwardSizes:
         return AwkwardSizes(spec_problem(tuned.home), tuned.params, tuned.reuse, self.largest)
@@ -200,10 +216,3 @@ def _resized(tuned: Tuned, sizes: Sizes) -> LiveDevice:
 
 def _name(tuned: Tuned, sizes: Sizes) -> str:
     return show_all(spec_problem(tuned.home).variables | sizes)
-
-
-def _why(failed: list[tuple[Sizes, Failure]], unchecked: list[str]) -> str:
-    if failed:
-        sizes, failure = failed[-1]
-        return f"at {show_all(sizes)}, {failure.reason}"
-    return f"its data or reference cannot be made for another {' or '.join(unchecked)}" if unchecked else ""

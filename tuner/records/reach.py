@@ -1,7 +1,7 @@
 """How far from its tuned workload a configuration is known to be right."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tuner.records.values import Configuration
@@ -22,6 +22,8 @@ class Reach:
     """Why it is fewer than the spec allows, if it is."""
     is_vetted: bool = False
     """Whether it has had a finalist's check on the study's own workload."""
+    multiples: Mapping[str, int] = field(default_factory=dict)
+    """For a variable whose other values could not be checked: the step of those that could."""
 
 
 def reach_to_json(reach: Reach) -> dict[str, Any]:
@@ -30,6 +32,7 @@ def reach_to_json(reach: Reach) -> dict[str, Any]:
         "may_differ": list(reach.may_differ),
         "reason": reach.reason,
         "vetted": reach.is_vetted,
+        "multiples": dict(reach.multiples),
     }
 
 
@@ -37,6 +40,7 @@ def reaches_of(attributes: Mapping[str, Any]) -> dict[Configuration, Reach]:
     """What a study holds. It is empty for one from before release 0.2.0."""
     stored = attributes.get(ATTRIBUTE, {}).get("checked", ())
     reaches = (
-        Reach(Configuration(r["params"]), tuple(r["may_differ"]), r["reason"], r["vetted"]) for r in stored
+        Reach(Configuration(r["params"]), tuple(r["may_differ"]), r["reason"], r["vetted"], r["multiples"])
+        for r in stored
     )
     return {reach.params: reach for reach in reaches}

@@ -104,9 +104,11 @@ def _other_sizes(study: StudyResult) -> Iterator[str]:
     if winner.params not in reaches_of(study.attributes):
         yield "not checked at other sizes, so an export serves only this one; `tuner optimize` checks it"
         return
+    for name, step in winner.multiples.items():
+        yield f"only multiples of {step} are served for {name}: no right results can be made for others"
     if not winner.reason:
-        if winner.may_differ:
-            yield f"also right at other values of {', '.join(winner.may_differ)}"
+        free = ", ".join(winner.may_differ)
+        yield f"also right at other values of {free}" if free else "the spec lets it serve no other size"
         return
 
     def fixed(reach: Reach) -> str:

@@ -91,6 +91,7 @@ def _jobs_of_round(sweeper: Sweeper, number: int, studies: OpenStudies, has_time
         sizes = _first_sizes(live(top), sweep.range)
     else:
         sizes = sizes_to_search(sweep, LATER_SEARCHES[number - 1]) if has_time else []
+        on_a_measurer(top, partial(sweeper.drop_those_without_data, sizes))
     devices = {}
     for size in sizes:
         try:

@@ -1,6 +1,7 @@
 """Times the leaders of a range's searches at the sizes between them."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 
 from tuner.measure.live import LiveDevice
@@ -72,6 +73,18 @@ class Sweeper:
             title = sweep.range.title(self.top.subject.workload)
             log.info("%s: %d leaders timed at %d sizes", title, len(sweep.leaders), len(sweep.times_ms))
 
+    def drop_those_without_data(self, sizes: list[int], device: LiveDevice) -> None:
+        """A size at which nothing was timed may be one that the inputs or the reference refuse."""
+        for size in [size for size in sizes if not self.sweep.best_ms(size)]:
+            try:
+                other = device.resized({self.sweep.range.variable: size}, None)
+                other.measurer = device.measurer
+                other.arguments.load(other)
+            except MachineError:
+                raise
+            except TunerError:
+                sizes.remove(size)
+
     def _choose_leaders(self) -> None:
         """One that has proved wrong since is dropped, with its times."""
         sweep = self.sweep
@@ -99,7 +112,11 @@ class Sweeper:
             best = [params for params in best if params in free or not reaches[params].reason]
         for params in best[:LEADERS_EACH]:
             tuned = Tuned.of(live(job), params)
-            yield Leader(size, params, self._grain(tuned, size) if params in free else 0), tuned
+            step = reaches[params].multiples.get(self.sweep.range.variable, 1)
+            yield (
+                Leader(size, params, math.lcm(self._grain(tuned, size), step) if params in free else 0),
+                tuned,
+            )
 
     def _grain(self, tuned: Tuned, size: int) -> int:
         def allows(other: int) -> bool:

@@ -127,6 +127,7 @@ def _interval(
     sweep: Sweep, leader: Leader, run: Sequence[Stretch], times: Mapping[int, Mapping[Leader, float]]
 ) -> Interval:
     sizes = [stretch.first for stretch in run if stretch.first == stretch.ends[0]] or list(run[0].ends)
+    sizes = [size for size in sizes if leader in sweep.times_ms[size]] or sizes
     coarser = [grain for grain in grains_of(sweep) if grain > run[0].grain]
     sizes = [size for size in sizes if all(size % grain for grain in coarser)] or sizes
     measured = {size: (times[size][leader], sweep.others_ms.get(size)) for size in sizes}

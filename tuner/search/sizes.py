@@ -62,7 +62,11 @@ def due_at(sweep: Sweep, size: int) -> list[Leader]:
         behind = min(behind_below, behind_above)
         return behind == 1 or (behind <= CLOSE and least_ms * (1 + LOSS) < to_beat_ms)
 
-    return [leader for leader in sweep.leaders if leader not in timed and might_win(leader)]
+    untimed = [leader for leader in sweep.leaders if leader not in timed]
+    due = [leader for leader in untimed if might_win(leader)]
+    if due or any(time for leader, time in timed.items() if leader.grain):
+        return due
+    return [leader for leader in untimed if leader.grain and size % leader.grain == 0]
 
 
 def next_size(sweep: Sweep) -> int | None:

@@ -31,6 +31,7 @@ class _Reach(TypedDict):
     may_differ: list[str]
     reason: str
     vetted: bool
+    multiples: dict[str, int]
 
 
 class _OtherSizes(TypedDict):

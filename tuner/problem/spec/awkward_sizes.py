@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import cycle
+from itertools import cycle, product
 
 from tuner.problem.spec.problem import SpecProblem
 from tuner.problem.spec.reuse import Reuse, sizes_of
@@ -36,8 +36,12 @@ class AwkwardSizes:
         self.own: Sizes = {n: v for n in sizes_of(problem.kernel) if type(v := variables[n]) is int}
         tiles = [v for v in configuration.values() if type(v) is int and 1 < v <= _LARGEST_TILE]
         self._tile = max(tiles, default=1)
-        self._grains = sorted({*(1 << power for power in range(15)), *tiles, *self.own.values()} - {0})
-        self._odd = {name: min(odd, largest[name] + 1 | 1) for name, odd in zip(self.own, cycle(_ODD))}
+        self._grains = sorted(
+            {*(1 << power for power in range(15)), *tiles, *(v for v in self.own.values() if v > 0)}
+        )
+        self._odd = {
+            name: min(odd, max(largest[name], 0) + 1 | 1) for name, odd in zip(self.own, cycle(_ODD))
+        }
 
     def together(self) -> Iterator[tuple[str | None, Sizes]]:
         """Small workloads in which all variables differ, each with the one that is long in it, if one is."""
@@ -50,24 +54,38 @@ class AwkwardSizes:
         if len(self.own) > 1 and 0 < self._elements(past) <= ELEMENTS:
             yield None, self._moved(odd, past)
 
-    def alone(self, name: str, base: Sizes) -> Iterator[list[Sizes]]:
+    def alone(self, name: str, base: Sizes) -> Iterator[Iterator[Sizes]]:
         """For each awkward value of one variable, the workloads to try in turn, the least round first."""
         for target in dict.fromkeys([self._odd[name], self._long(name, base), 1]):
-            yield [base | {name: size} for size in self._allowed(base, name, target)]
+            yield self._allowed(base, name, target)
 
     def _moved(self, base: Sizes, targets: Sizes) -> Sizes:
         for name, target in targets.items():
-            base = base | {name: next(self._allowed(base, name, target), base[name])}
+            base = next(self._allowed(base, name, target), base)
         return base
 
-    def _allowed(self, base: Sizes, name: str, target: int) -> Iterator[int]:
-        """The sizes from `target` on that leave the remainders of its own, by ever coarser grains."""
+    def _allowed(self, base: Sizes, name: str, target: int) -> Iterator[Sizes]:
+        """For ever coarser grains, the size nearest `target` that leaves the same remainder as its own."""
         own = self.own[name]
-        rounded = (target + (own - target) % grain for grain in self._grains)
-        for size in dict.fromkeys(rounded):
-            changed = {n: value for n, value in (base | {name: size}).items() if value != self.own[n]}
-            if size != own and size <= 2 * max(own, target, self._tile) and self._reuse.allows(changed):
-                yield size
+        most = 2 * max(own, target, self._tile)
+        past = [(1 << power) + 1 for power in range(most.bit_length())]
+        nearest_first = sorted({target, *past, max(own - 1, 1)}, key=lambda s: abs(math.log(s / target)))
+        alike = [other for other, size in self.own.items() if size == own]
+        seen = {own}
+        for grain in self._grains:
+            rounded = (size + (own - size) % grain for size in nearest_first)
+            # A constraint may tie it to the variables that it equals.
+            tries = product(
+                (s for s in rounded if s != own and s <= most), dict.fromkeys([(name,), (*alike,)])
+            )
+            moved = (base | dict.fromkeys(names, size) for size, names in tries)
+            sizes = next(filter(self._is_allowed, moved), None)
+            if sizes and sizes[name] not in seen:
+                seen.add(sizes[name])
+                yield sizes
+
+    def _is_allowed(self, sizes: Sizes) -> bool:
+        return self._reuse.allows({name: size for name, size in sizes.items() if size != self.own[name]})
 
     def _long(self, name: str, base: Sizes) -> int:
         """Just past a power of two, which is past every tile, and past its own size where that is cheap."""
