@@ -1,13 +1,15 @@
 """A function gets what a kernel has: a spec, conf files, resuming, baselines, `run`, `verify` and Ray."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from function_support import spend_us, tune, verdicts, write_function
-from support import cli
+from support import ROOT, cli
 
 import tuner
 from tuner.backends.registry import load_kernel
@@ -212,6 +214,13 @@ def test_several_cores_measure(spec):
 
 @pytest.mark.ray
 def test_it_runs_on_ray(spec):
-    result = tuner.optimize(spec, executor="ray", inputs={"x": np.ones(5)})
-    assert [study.best.params for study in result.results] == [{"V": 1}, {"V": 3}]
-    assert result.best.baseline_ms
+    """In a process of its own, since Ray keeps the token of the first cluster that a process starts."""
+    script = f"""
+import numpy, tuner
+result = tuner.optimize({spec!r}, executor="ray", inputs={{"x": numpy.ones(5)}})
+print([study.best.params["V"] for study in result.results], bool(result.best.baseline_ms))
+"""
+    with tempfile.TemporaryDirectory() as home:
+        environment = os.environ | {"HOME": home, "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'tests'}"}
+        ran = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert ran.stdout.endswith("[1, 3] True\n"), ran.stderr
