@@ -34,7 +34,9 @@ def overview_title(family: Family) -> str:
 
 
 def overview(family: Family) -> Html:
-    choices = list(_choices(family))
+    tuned = ranges_among([study.result for study in family.current])
+    # Averages over the sizes that were searched would misstate what a range gains and loses.
+    choices = [] if tuned else list(_choices(family))
     letters = letters_of(family, choices) if choices else {}
     title = overview_title(family)
     if family.workload_count > 1:
@@ -48,8 +50,8 @@ def overview(family: Family) -> Html:
         markup.warnings(_warnings(family)),
         css="wide",
     )
-    tuned = map(ranges.section, ranges_among([study.result for study in family.current]))
-    parts = [head, *tuned, _shipping(family, choices, letters), _workloads(family, choices, letters)]
+    middle = list(map(ranges.section, tuned)) or [_shipping(family, choices, letters)]
+    parts = [head, *middle, _workloads(family, choices, letters)]
     return markup.joined([*parts, across(family, letters) if choices else "", _left_out(family)])
 
 
@@ -133,8 +135,6 @@ def _shipping(family: Family, choices: Sequence[Choice], letters: Letters) -> Ht
             if family.is_what_export_takes
             else " keeps one study for each architecture and workload, so it would choose from fewer."
         )
-        if any("range" in study.result.attributes for study in family.current):
-            export = " also weighs the sizes between these, so it may choose others."
         note = (
             f"A loss is how much more {family.measure} a workload takes in the search than with its winner. "
             f"The average is a {weighted}geometric mean. "

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tuner.records.sweep import Sweep
 from tuner.records.values import show_all
-from tuner.search.intervals import Interval, grains_of, intervals_of
+from tuner.search.intervals import Interval, grains_of, intervals_of, weighted_mean
 
 if TYPE_CHECKING:
     from tuner.run.results import StudyResult
@@ -42,9 +42,7 @@ class TunedRange:
     def gain(self) -> float | None:
         """The geometric mean over all sizes, which count evenly in the logarithm."""
         finest = min((interval.grain for interval in self.intervals), default=1)
-        gains = [(i.weight, i.gain) for i in self.intervals if i.gain and i.grain == finest]
-        total = sum(weight for weight, _ in gains)
-        return math.exp(sum(weight * math.log(gain) for weight, gain in gains) / total) if gains else None
+        return weighted_mean([(i.weight, i.gain) for i in self.intervals if i.gain and i.grain == finest])
 
     def weight_of(self, width: float) -> float:
         """The share of the range's weight that falls to sizes of this logarithmic width."""

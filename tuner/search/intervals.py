@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
+from statistics import geometric_mean
 
 from tuner.records.sweep import Leader, Sweep
 from tuner.records.values import Configuration
@@ -14,6 +15,8 @@ NOISE = 0.01
 _NEGLIGIBLE_MEAN = 0.0005
 _NEGLIGIBLE_WORST = 0.02
 _UNSERVED = 1e6
+
+Times = Mapping[int, Mapping[Leader, float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,12 +51,8 @@ class Interval:
     """By size, its time and the baseline's or default's. They are those of its bounds if none lies within."""
     weight: float
     loss: float
-
-    @property
-    def gain(self) -> float | None:
-        """The geometric mean of how many times as fast it is."""
-        logs = [math.log(other / own) for own, other in self.measured.values() if other]
-        return math.exp(sum(logs) / len(logs)) if logs else None
+    gain: float | None
+    """How many times as fast as the baseline or the default it is, as a geometric mean over its sizes."""
 
 
 def grains_of(sweep: Sweep) -> list[int]:
@@ -110,30 +109,47 @@ def intervals_of(sweep: Sweep, allowed: Collection[Configuration] | None = None)
             chosen.append((stretch, best))
     bounds = {grain: _bounds(sweep, grain) for grain in grains_of(sweep)}
 
+    gains = {stretch: _gain(sweep, stretch, leader, bounds[stretch.grain]) for stretch, leader in chosen}
+
     def kind(pair: tuple[Stretch, Leader]) -> tuple[int, Leader, bool]:
         """An interval also ends where the baseline takes the lead, so that a caller can keep it there."""
         stretch, leader = pair
-        size = stretch.ends[1]
-        other_ms = sweep.others_ms.get(size, math.inf) if sweep.has_baseline else math.inf
-        return stretch.grain, leader, (1 + NOISE) * other_ms < bounds[stretch.grain][size][leader]
+        return stretch.grain, leader, sweep.has_baseline and (gains[stretch] or 1) * (1 + NOISE) < 1
 
     return [
-        _interval(sweep, leader, [stretch for stretch, _ in pairs], bounds[grain])
+        _interval(sweep, leader, {stretch: gains[stretch] for stretch, _ in pairs}, bounds[grain])
         for (grain, leader, _), pairs in groupby(chosen, kind)
     ]
 
 
-def _interval(
-    sweep: Sweep, leader: Leader, run: Sequence[Stretch], times: Mapping[int, Mapping[Leader, float]]
-) -> Interval:
-    sizes = [stretch.first for stretch in run if stretch.first == stretch.ends[0]] or list(run[0].ends)
+def _telling(sweep: Sweep, sizes: Sequence[int], leader: Leader, grain: int) -> Sequence[int]:
+    """If there are any, those at which the leader was timed, and which no coarser grain serves."""
     sizes = [size for size in sizes if leader in sweep.times_ms[size]] or sizes
-    coarser = [grain for grain in grains_of(sweep) if grain > run[0].grain]
-    sizes = [size for size in sizes if all(size % grain for grain in coarser)] or sizes
+    coarser = [other for other in grains_of(sweep) if other > grain]
+    return [size for size in sizes if all(size % other for other in coarser)] or sizes
+
+
+def _gain(sweep: Sweep, stretch: Stretch, leader: Leader, times: Times) -> float | None:
+    sizes = [size for size in _telling(sweep, stretch.ends, leader, stretch.grain) if size in sweep.others_ms]
+    return geometric_mean(sweep.others_ms[size] / times[size][leader] for size in sizes) if sizes else None
+
+
+def _interval(sweep: Sweep, leader: Leader, gains: Mapping[Stretch, float | None], times: Times) -> Interval:
+    run = list(gains)
+    grain = run[0].grain
+    within = [stretch.first for stretch in run if stretch.first == stretch.ends[0]]
+    sizes = _telling(sweep, within or run[0].ends, leader, grain)
     measured = {size: (times[size][leader], sweep.others_ms.get(size)) for size in sizes}
+    loss = weighted_mean([(stretch.weight, stretch.slowdowns[leader]) for stretch in run]) or 1
+    gain = weighted_mean([(stretch.weight, own) for stretch, own in gains.items() if own])
     weight = sum(stretch.weight for stretch in run)
-    loss = math.expm1(sum(s.weight * math.log(s.slowdowns[leader]) for s in run) / weight)
-    return Interval(run[0].first, run[-1].last, run[0].grain, leader, measured, weight, loss)
+    return Interval(run[0].first, run[-1].last, grain, leader, measured, weight, loss - 1, gain)
+
+
+def weighted_mean(ratios: Sequence[tuple[float, float]]) -> float | None:
+    """The geometric one, of pairs of a weight and a ratio."""
+    total = sum(weight for weight, _ in ratios)
+    return math.exp(sum(weight * math.log(ratio) for weight, ratio in ratios) / total) if ratios else None
 
 
 def _needed(served: Sequence[Stretch], leaders: Sequence[Leader]) -> list[Leader]:
