@@ -114,9 +114,13 @@ class Data:
         own, other = self.problem.arrays[name], larger.problem.arrays[name]
         if own.nbytes > other.nbytes or self.bounds(own) != larger.bounds(other):
             return False
-        if name in self._inputs or (own.argument.init or "").endswith(".npy"):
+        if self._is_fixed(own):
             return own.shape == other.shape
         return ".py:" not in (own.argument.init or "")
+
+    def _is_fixed(self, array: Array) -> bool:
+        """Whether its values are the caller's or a file's, whatever the workload."""
+        return array.argument.name in self._inputs or (array.argument.init or "").endswith(".npy")
 
     def _has_data(self, array: Array) -> bool:
         argument = array.argument
@@ -126,8 +130,8 @@ class Data:
         name = array.argument.name
         where = f"inputs: {name}" if name in self._inputs else self._where(array, "init")
         values = self._make(array, earlier, random)
-        is_fixed = name in self._inputs or (array.argument.init or "").endswith(".npy")
-        if is_fixed and self.problem.visitor is not None and np.size(values) != math.prod(array.shape):
+        is_visited = self.problem.visitor is not None
+        if is_visited and self._is_fixed(array) and np.size(values) != math.prod(array.shape):
             values = np.resize(values, array.shape)
         return _conformed(values, array, where).astype(array.dtype, order="C")
 

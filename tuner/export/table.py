@@ -83,7 +83,7 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
     if max_variants and len(needed) > max_variants:
         entries, allowed = _limited(entries, ranges, max_variants)
     for tuned in ranges:
-        for interval in intervals_of(tuned.sweep, allowed):
+        for interval in tuned.intervals if allowed is None else intervals_of(tuned.sweep, allowed):
             home = winners[tuned.studies[interval.leader.size].name]
             chosen = next(m for m in home.study.measurements if m.params == interval.leader.params)
             part = PartOfRange(tuned, interval)

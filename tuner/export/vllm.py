@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tuner.export.entry import TableEntry
-from tuner.records.values import Configuration, Workload, names_in, show, show_all
+from tuner.records.values import Configuration, Workload, show, show_all, varying_in
 from tuner.system.errors import InputError
 
 _UNNAMED_TYPES = ("bfloat16", "float16")
@@ -40,10 +40,9 @@ def _device_of(entry: TableEntry) -> str:
 
 
 def _key_of(workloads: Sequence[Workload]) -> str:
-    names = names_in(workloads)
-    varying = [name for name in names if len({workload.get(name) for workload in workloads}) > 1]
+    varying = varying_in(workloads)
     if len(workloads) == 1:
-        varying = [name for name in names if type(workloads[0][name]) is int]
+        varying = [name for name, value in workloads[0].items() if type(value) is int]
     if len(varying) != 1:
         found = f"{' and '.join(varying)} do" if len(workloads) > 1 else "there is only one workload"
         raise InputError(

@@ -40,12 +40,12 @@ def device_of(
     device = _device_of(devices, problem, options, given)
 
     def resized(sizes: Workload, visitor: Configuration | None) -> LiveDevice:
-        if visitor is not None and not problem.kernel.broken_by(
-            {**problem.context, **sizes, **problem.first}
-        ):
-            visitor = problem.first
-        elif visitor is not None and not device.subject.has_reference:
-            raise InputError("the configuration that stands in for a reference is not legal there")
+        if visitor is not None:
+            values = {**problem.context, **sizes, **problem.first}
+            if not problem.kernel.broken_by(values):
+                visitor = problem.first
+            elif not device.subject.has_reference:
+                raise InputError("the configuration that stands in for a reference is not legal there")
         other = problem_of(problem.kernel, {**problem.workload, **sizes}, devices.hardware, visitor)
         found = device_of(devices, other, options, given)
         if visitor is not None:

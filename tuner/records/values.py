@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 Value = bool | int | float | str
@@ -77,6 +77,11 @@ def in_order(values: Iterable[Any]) -> list[Any]:
 def names_in(configurations: Iterable[Mapping[str, Value]]) -> list[str]:
     """Every parameter that any of them has."""
     return list(dict.fromkeys(name for names in dict.fromkeys(map(tuple, configurations)) for name in names))
+
+
+def varying_in(workloads: Sequence[Workload]) -> list[str]:
+    """The variables that do not have one value in them all."""
+    return [name for name in names_in(workloads) if len({w.get(name) for w in workloads}) > 1]
 
 
 def macro_text(value: Value) -> str:

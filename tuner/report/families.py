@@ -66,8 +66,7 @@ class Family:
 
         An export keeps one study for each architecture, while here two GPU models of it each have their own.
         """
-        kept = newest_of_each([s.stored for s in self.current], architecture_of)
-        return len(kept) == len(self.current)
+        return len(newest_of_each([s.stored for s in self.current], architecture_of)) == len(self.current)
 
     def label(self, study: Columns) -> str:
         """The words that tell `study` from the others: its workload, and its device if there are several."""

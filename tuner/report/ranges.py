@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tuner.records.values import Configuration, Workload, show_all
+from tuner.records.values import Configuration, Workload, show_all, varying_in
 from tuner.report import markup
 from tuner.report.markup import Html, tag
 from tuner.report.numbers import show_time
@@ -79,8 +79,7 @@ def section(tuned: TunedRange) -> Html:
 def range_hint(studies: Sequence[StudyResult]) -> str:
     """For workloads that differ in one size alone, the sentence that says how to tune what lies between."""
     workloads: list[Workload] = [study.workload for study in studies if not study.replayed]
-    names = dict.fromkeys(name for workload in workloads for name in workload)
-    varying = [name for name in names if len({workload.get(name) for workload in workloads}) > 1]
+    varying = varying_in(workloads)
     if len(varying) != 1:
         return ""
     sizes = [size for workload in workloads if type(size := workload.get(varying[0])) is int]

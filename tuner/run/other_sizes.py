@@ -51,8 +51,7 @@ def note_reach(job: Job, reaches: Sequence[Reach]) -> None:
     """They replace what the study has of the same configurations."""
     merged = _current(job) | {reach.params: reach for reach in reaches}
     noted = {"under": conditions_of(job), "checked": [reach_to_json(reach) for reach in merged.values()]}
-    if digest(noted) != digest(job.record.attributes.get(stored.ATTRIBUTE)):
-        job.record.note({stored.ATTRIBUTE: noted})
+    job.record.note_if_new(stored.ATTRIBUTE, noted)
 
 
 def _current(job: Job) -> dict[Configuration, Reach]:

@@ -200,10 +200,8 @@ class OpenStudies:
         for position, (name, (device, _)) in enumerate(islice(new.items(), PREPARED_AHEAD + 1)):
             if position < device.room and name not in known:
                 device.prepare()
-        for device, _ in new.values():
-            budget_of(
-                options, device.subject.space
-            )  # A grid that is too large is refused before a study exists.
+        for device, _ in new.values():  # A grid that is too large is refused before a study exists.
+            budget_of(options, device.subject.space)
         if new:
             self._add(new)
         return [self._by_name[name] for name in names]

@@ -14,7 +14,6 @@ from tuner.records.values import show_all
 from tuner.run.job import Job
 from tuner.run.other_sizes import conditions_of, live, note_reach
 from tuner.search.sizes import due_at, next_size
-from tuner.system.digest import digest
 from tuner.system.errors import MachineError, TunerError
 
 log = logging.getLogger(__name__)
@@ -41,9 +40,7 @@ class Sweeper:
         self._tuned: dict[Leader, Tuned] = {}
 
     def save(self) -> None:
-        noted = self.sweep.to_json()
-        if digest(noted) != digest(self.top.record.attributes.get(ATTRIBUTE)):
-            self.top.record.note({ATTRIBUTE: noted})
+        self.top.record.note_if_new(ATTRIBUTE, self.sweep.to_json())
 
     def finish(self) -> None:
         self.sweep.is_finished = True

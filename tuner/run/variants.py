@@ -10,6 +10,7 @@ import numpy as np
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
 from tuner.records.winner import Winner
+from tuner.search.intervals import weighted_mean
 
 _EXHAUSTIVE_UP_TO, _CELLS_UP_TO = 50_000, 200_000_000
 """Every subset is tried within this many steps and table cells, which take about a second."""
@@ -88,7 +89,9 @@ class Slowdowns:
 def weighted_loss(losses: Sequence[float], weights: Sequence[float]) -> float:
     if math.inf in losses:
         return math.inf
-    return math.expm1(np.average(np.log1p(losses), weights=weights if any(weights) else None))
+    weights = weights if any(weights) else [1.0] * len(losses)
+    mean = weighted_mean([(weight, 1 + loss) for weight, loss in zip(weights, losses, strict=True)])
+    return (mean or 1.0) - 1
 
 
 def best_subset(ratios: np.ndarray, weights: Sequence[float], count: int) -> list[int]:

@@ -18,6 +18,7 @@ from tuner.study import kept, rows
 from tuner.study.database import Database
 from tuner.study.stored import FORMAT, StoredStudy, Trial, axes_to_json, optuna_choices, space_to_json
 from tuner.study.writer import Change, NewTrial, Writer
+from tuner.system.digest import digest
 from tuner.system.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -105,6 +106,10 @@ class Record:
     def note(self, attributes: dict[str, Any]) -> None:
         self.attributes |= attributes
         self._writer.put(partial(rows.set_attributes, study=self.name, attributes=attributes))
+
+    def note_if_new(self, key: str, value: Any) -> None:
+        if digest(value) != digest(self.attributes.get(key)):
+            self.note({key: value})
 
     def has_kept(self, contest: str) -> bool:
         """Whether it has the files for an export of this outcome."""

@@ -33,7 +33,7 @@ class HeldMembers:
     @staticmethod
     def can_change(value: Any) -> bool:
         is_collection = isinstance(value, MutableMapping | list | deque | set | bytearray)
-        return is_collection or is_module(value) or (is_plain_object(value) and hasattr(value, "__dict__"))
+        return is_collection or (is_plain_object(value) and hasattr(value, "__dict__"))
 
     def has_changed(self) -> bool:
         return any(True for _ in self.changed(""))
