@@ -7,6 +7,7 @@
 // With TAIL_SPLIT, they do so only in the last, partial wave, and take whole tiles before it.
 // With ATOMIC_SPLIT, the rows of the grid share k instead, and add to a C that `clear` has set to zero.
 // With WORKSPACE_SPLIT, they leave their sums in a workspace, for `finish` to add up.
+// With STREAM_K, the teams share the steps of the last two waves evenly, and hand unfinished sums on through a workspace.
 #include "hopper_store.cuh"
 #include "overlap.cuh"
 
@@ -25,7 +26,7 @@ __device__ __forceinline__ void work_out_now(int value) { asm volatile("" ::"r"(
 __device__ __forceinline__ void prefetch_steps(const Work& work, const Job& job, const TensorMap& b) {
 #pragma unroll 1
   for (u32 step = job.first_step; step < job.first_step + min(job.steps, u32(PREFETCH)); ++step)
-    B::boxes(job.corner.column, step, work.down, [&](u32, int row, int column) { prefetch_box(b, row, column); });
+    B::boxes(job.corner.column, work.tile_n, step, work.down, [&](u32, int row, int column) { prefetch_box(b, row, column); });
 }
 
 // `job` is the first.
@@ -42,9 +43,9 @@ __device__ __forceinline__ void produce(const Work& work, Job job, const TensorM
     for (u32 step = job.first_step; step < job.first_step + job.steps; ++step, ++position) {
       u32 stage = Ring::stage(position), full = Ring::full(position);
       Ring::wait_until_empty(position);
-      barrier_expect(full, stage_bytes);
-      B::load(stage + A::bytes, b, job.corner.column, step, work.down, full, same_column);
-      A::load(stage, a, job.corner.row, step, work.across, full, same_row);
+      barrier_expect(full, 2 * depth * (work.tile_m + work.tile_n));
+      B::load(stage + A::bytes, b, job.corner.column, work.tile_n, step, work.down, full, same_column);
+      A::load(stage, a, job.corner.row, work.tile_m, step, work.across, full, same_row);
     }
     if ((number += work.stride) < work.jobs) job = work.job(number);
   }
@@ -62,30 +63,36 @@ __device__ inline void release(const Work& work, u32 position) {
 }
 
 // Multiplies one band by the `part`th 16 along k. `a` and `b` are where the stage's operands begin for this warpgroup.
-template <int Band>
+template <int Width, int Band>
 __device__ __forceinline__ void multiply_band(u32 a, u32 b, int part, bool adds) {
   u64 of_a = A::described(a, SWAP ? 0 : 64 * Band, part), of_b = B::described(b, SWAP ? 64 * Band : 0, part);
-  if constexpr (SWAP) multiply<width, Band * width / 2, B::across, A::across>(of_b, of_a, adds);
-  else multiply<width, Band * width / 2, A::across, B::across>(of_a, of_b, adds);
+  if constexpr (SWAP) multiply<Width, Band * width / 2, B::across, A::across>(of_b, of_a, adds);
+  else multiply<Width, Band * width / 2, A::across, B::across>(of_a, of_b, adds);
 }
 
-// Starts the products of one job. Those of the last stage are still under way at the end.
-__device__ __forceinline__ void multiply_job(const Work& work, u32 steps, u32 position, int top) {
+// The width is part of the instruction, so each has a loop of its own. `meanwhile` runs during the last products.
+template <int Width, typename Meanwhile>
+__device__ __forceinline__ void multiply_job(const Work& work, const Job& job, u32 position, int top, Meanwhile meanwhile) {
+  if constexpr (Width > LEAST_WIDTH)
+    if (work.used_width < Width) return multiply_job<Width - 8>(work, job, position, top, meanwhile);
+  bool goes_on = STREAM_K && job.first_step;
 #pragma unroll 1
-  for (u32 step = 0; step < steps; ++step, ++position) {
+  for (u32 step = 0; step < job.steps; ++step, ++position) {
     u32 a = Ring::stage(position), b = a + A::bytes;
     (SWAP ? b : a) += 2 * depth * top;
     Ring::wait_until_full(position);
     begin_products();
 #pragma unroll
     for (int part = 0; part < depth / 16; ++part) {
-      multiply_band<0>(a, b, part, step || part);
-      if constexpr (bands == 2) multiply_band<1>(a, b, part, step || part);
+      multiply_band<Width, 0>(a, b, part, goes_on || step || part);
+      if constexpr (bands == 2) multiply_band<Width, 1>(a, b, part, goes_on || step || part);
     }
     end_products();
     wait_for_products<1>();
     if (step) release(work, position - 1);
   }
+  meanwhile();
+  wait_for_products<0>();
 }
 
 __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, const Matrix& c_map, float4* workspace,
@@ -96,18 +103,26 @@ __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, con
   declare_sums();
   for (u32 number = work.first + first_turn * work.stride; number < work.jobs; number += turns * work.stride) {
     Job job = work.job(number);
-    Output out = output_of(job, warp, c, m, n);
+    Output out = output_of(work, job, warp, c, m, n);
     bool is_last = number + work.stride >= work.jobs;
     if (turns == 2 && number != work.first) position += job.steps, warpgroups_sync<2>(1 + warpgroup);
-    multiply_job(work, job.steps, position, top);
-    if (turns == 2 && !is_last) pair_arrive(2 - warpgroup);
-    if (ATOMIC_SPLIT) wait_for_last_kernel();  // That is `clear`.
-    wait_for_products<0>();
+    if constexpr (STREAM_K)
+      if (job.first_step) take_over(out, workspace, warp);
+    multiply_job<width>(work, job, position, top, [&] {
+      if (turns == 2 && !is_last) pair_arrive(2 - warpgroup);
+      if (ATOMIC_SPLIT) wait_for_last_kernel();  // That is `clear`.
+    });
     position += job.steps;
     release(work, position - 1);
 
     float4 sums[fragments];
     read_sums<4 * fragments>(&sums[0].x);
+    if constexpr (STREAM_K) {
+      if (job.first_step + job.steps < work.all_steps) {
+        hand_over(out, sums, workspace, warp);
+        continue;
+      }
+    }
     if constexpr (WORKSPACE_SPLIT) {
       if (gridDim.y > 1) {
         leave_share(out, sums, workspace, warp);
@@ -159,9 +174,9 @@ extern "C" __global__ void clear(float4* c, int m, int n) {
 // A row of the grid takes one fragment of every warp of `hopper`.
 extern "C" __global__ void finish(void* c, const float4* workspace, int m, int n, int shares) {
   let_next_kernel_start();
-  Work work(m, n, 1);
+  Work work(m, n, 1, width);
   u32 warp = threadIdx.x / 32, fragment = blockIdx.y;
-  Output out = output_of(work.job(work.first), warp, c, m, n);
+  Output out = output_of(work, work.job(work.first), warp, c, m, n);
   wait_for_last_kernel();
   if (shares > 1 && out.is_needed()) out.store(fragment, total_of_shares(workspace, shares, warp, fragment));
 }
@@ -169,8 +184,8 @@ extern "C" __global__ void finish(void* c, const float4* workspace, int m, int n
 
 extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     const __grid_constant__ Matrix a, const __grid_constant__ Matrix b, const __grid_constant__ Matrix c_map,
-    void* c, int m, int n, int k
-#if WORKSPACE_SPLIT
+    void* c, int m, int n, int k, int used_width
+#if WORKSPACE_SPLIT || STREAM_K
     , float4* workspace) {
 #else
     ) {
@@ -188,7 +203,7 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     if (team * SPLIT_K > 1) arrive_in_cluster();
 #if TMA_LOAD
     if (warp == producer && is_elected()) prefetch(b), prefetch(a);
-    Work work(m, n, k);
+    Work work(m, n, k, used_width);
     Job job = work.job(min(work.first, work.jobs - 1));
     work_out_now(job.corner.row), work_out_now(job.corner.column);
     if (PREFETCH && warp == producer && is_elected()) prefetch_steps(work, job, b);
@@ -197,7 +212,7 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     if (warp == producer && is_elected()) produce(work, job, a, b);
 #else
     wait_for_barriers();
-    produce(Work(m, n, k), a, b, m, n, k);
+    produce(Work(m, n, k, used_width), a, b, m, n, k);
 #endif
   } else {
     if (is_elected()) set_up_barriers(warp);
@@ -207,6 +222,6 @@ extern "C" __global__ __launch_bounds__(128 * (warpgroups + 1), 1) void hopper(
     if (stores_by_map && warp == 0 && is_elected()) prefetch(c_map);
 #endif
     if (trades_registers) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(registers));
-    consume(Work(m, n, k), warp, c, c_map, workspace, m, n);
+    consume(Work(m, n, k, used_width), warp, c, c_map, workspace, m, n);
   }
 }

@@ -1,8 +1,6 @@
-// How the Hopper kernel divides its work and its shared memory.
+// How the Hopper kernel lays out its tiles and its shared memory.
 #pragma once
-#define ON_DEVICE __device__
 #include "hopper_ring.cuh"
-#include "order.h"
 
 enum Consumers {
   single,       // One warpgroup.
@@ -18,23 +16,24 @@ constexpr int warpgroups = CONSUMERS == pingpong ? 2 : sharers;
 constexpr int bands = (height / sharers + 63) / 64;
 constexpr int team = CLUSTER_M * CLUSTER_N;
 constexpr bool grid_shares_k = ATOMIC_SPLIT || WORKSPACE_SPLIT;
+// A launch may use less of the width, down to LEAST_WIDTH. Registers and shared memory are laid out for all of it.
+constexpr bool narrows = LEAST_WIDTH < width;
 
 // A fragment is 16 high and 8 wide, in one warp. A thread has two sums side by side, and two more 8 below.
 constexpr int fragments_in_band = width / 8, fragments = bands * fragments_in_band;
 
-// One stage of A or B: `Extent` along m or n. Each of `Loaders` blocks loads a slice for them all.
+// One stage of A or B: up to `Extent` along m or n. Each of `Loaders` blocks loads a slice for them all.
 template <int Extent, bool Across, int Loaders, bool Streams = false>
 struct Operand {
   static constexpr int bytes = 2 * Extent * depth;
   static constexpr int row_bytes = !Across || Extent % 64 == 0 ? 128 : Extent % 32 == 0 ? 64 : 32;
   static constexpr int panel_bytes = Across ? depth * row_bytes : bytes;
-  static constexpr int slice_rows = (Across ? depth : Extent) / Loaders;
   static constexpr bool across = Across;
 
   // Calls `visit` with the offset in the stage, the row and the column of each box of this loader's slice.
   template <typename Visit>
-  __device__ static void boxes(int first, int step, int loader, Visit visit) {
-    int skipped = loader * slice_rows;
+  __device__ static void boxes(int first, u32 extent, int step, int loader, Visit visit) {
+    int skipped = loader * ((Across ? depth : extent) / Loaders);
 #pragma unroll
     for (int panel = 0; panel < bytes / panel_bytes; ++panel) {
       u32 offset = skipped * row_bytes + panel * panel_bytes;
@@ -43,8 +42,8 @@ struct Operand {
     }
   }
 
-  __device__ static void load(u32 to, const TensorMap& map, int first, int step, int loader, u32 full, int mask) {
-    boxes(first, step, loader, [&](u32 offset, int row, int column) {
+  __device__ static void load(u32 to, const TensorMap& map, int first, u32 extent, int step, int loader, u32 full, int mask) {
+    boxes(first, extent, step, loader, [&](u32 offset, int row, int column) {
       load_box<Loaders, Streams>(to + offset, map, row, column, full, mask);
     });
   }
@@ -77,44 +76,3 @@ using Ring = StageRing<STAGES, stage_bytes, pieces_at + beside_ring_bytes>;
 
 __device__ inline u32 delivered(u32 warp) { return shared(Ring::barriers_end + warp * 8); }
 __device__ inline u32 vacated() { return delivered(inboxes); }
-
-// What a block multiplies in one go: some steps along k of the tile whose first element is `corner`.
-struct Job {
-  Place corner;
-  u32 first_step, steps;
-  bool is_share;
-};
-
-// This block's part of the work. Its team's jobs are numbered from `first`, `stride` apart.
-struct Work {
-  u32 down, across, share;  // Its place in the cluster.
-  u32 rows, columns, all_steps, first, stride;
-  u32 whole_tiles, jobs;  // Each tile after the whole ones makes SPLIT_K jobs.
-  Place last;             // No tile's corner lies beyond it.
-
-  __device__ Work(u32 m, u32 n, u32 k) {
-    u32 rank = blockIdx.x % (team * SPLIT_K);
-    down = rank % CLUSTER_M, across = rank / CLUSTER_M % CLUSTER_N, share = rank / team;
-    rows = (m - 1) / (HOPPER_M * CLUSTER_M) + 1, columns = (n - 1) / (HOPPER_N * CLUSTER_N) + 1;
-    all_steps = (k - 1) / depth + 1, first = blockIdx.x / team, stride = gridDim.x / team;
-    u32 tiles = rows * columns, split = SPLIT_K == 1 ? 0 : TAIL_SPLIT ? tiles % stride : tiles;
-    if (TAIL_SPLIT && split * SPLIT_K > stride) split = 0;
-    whole_tiles = tiles - split, jobs = whole_tiles + split * SPLIT_K;
-    // The copy engine is slow past a matrix's edge, so a tile that would stick out moves in, over its neighbour.
-    // Both then store the same values there, provided that they add up in the same order.
-    bool moves = TMA_LOAD && !ATOMIC_SPLIT && (!whole_tiles || !split);
-    last = {int(moves && m >= HOPPER_M ? m - HOPPER_M : m), int(moves && n >= HOPPER_N ? n - HOPPER_N : n)};
-  }
-
-  __device__ int rank_of(int down, int across, int share) const { return down + across * CLUSTER_M + share * team; }
-
-  __device__ Job job(u32 number) const {
-    bool is_share = SPLIT_K > 1 && (!TAIL_SPLIT || number >= whole_tiles);
-    Place place = place_of(is_share ? whole_tiles + (number - whole_tiles) / SPLIT_K : number, rows, columns);
-    u32 shares = grid_shares_k ? gridDim.y : is_share ? SPLIT_K : 1, own = grid_shares_k ? blockIdx.y : is_share ? share : 0;
-    u32 first_step = all_steps * own / shares;
-    Place corner{int(place.row * CLUSTER_M + down) * HOPPER_M, int(place.column * CLUSTER_N + across) * HOPPER_N};
-    return {{min(corner.row, last.row), min(corner.column, last.column)}, first_step,
-            all_steps * (own + 1) / shares - first_step, is_share};
-  }
-};

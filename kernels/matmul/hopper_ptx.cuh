@@ -14,6 +14,17 @@ __device__ inline void add_two(float* to, float x, float y) {
   asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(to), "f"(x), "f"(y) : "memory");
 }
 
+// What a thread wrote before it stored is there for a thread of any block that has loaded the value.
+__device__ inline void store_releasing(u64* to, u64 value) {
+  asm volatile("st.release.gpu.global.b64 [%0], %1;" ::"l"(to), "l"(value) : "memory");
+}
+
+__device__ inline u64 load_acquiring(const u64* from) {
+  u64 value;
+  asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(value) : "l"(from) : "memory");
+  return value;
+}
+
 __device__ inline void write(u32 address, uint4 v) {
   asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(v.x), "r"(v.y), "r"(v.z), "r"(v.w) : "memory");
 }
@@ -165,6 +176,16 @@ __device__ __forceinline__ void read_sums(float* sums) {
   } else {
     read_sums<Count / 2, First>(sums);
     read_sums<Count - Count / 2, First + Count / 2>(sums);
+  }
+}
+
+template <int Count, int First = 0>
+__device__ __forceinline__ void write_sums(const float* sums) {
+  if constexpr (Count == 1) {
+    asm volatile("mov.f32 s%1, %0;" ::"f"(sums[First]), "n"(100 + First));
+  } else {
+    write_sums<Count / 2, First>(sums);
+    write_sums<Count - Count / 2, First + Count / 2>(sums);
   }
 }
 

@@ -1,6 +1,6 @@
 // The ways in which the Hopper kernel's sums reach C.
 #pragma once
-#include "hopper_layout.cuh"
+#include "hopper_work.cuh"
 
 // So far below and to the right of `place`, as wgmma sees the tile.
 __device__ inline Place moved(Place place, int below, int right) {
@@ -12,6 +12,7 @@ struct Output {
   void* c;
   int m, n;
   Place corner;
+  u32 used_in_band;  // Fragments.
 
   __device__ static Place offset(int fragment, int below = 0) {
     return moved({}, fragment / fragments_in_band * 64 + below, fragment % fragments_in_band * 8);
@@ -19,10 +20,14 @@ struct Output {
 
   __device__ bool is_needed() const { return corner.row < m && corner.column < n; }
 
+  __device__ bool has(u32 fragment) const {
+    return fragment % fragments_in_band < LEAST_WIDTH / 8 || fragment % fragments_in_band < used_in_band;
+  }
+
   __device__ Place of(int fragment) const { return {corner.row + offset(fragment).row, corner.column + offset(fragment).column}; }
 
   __device__ void store(int fragment, float4 sums) const {
-    put(offset(fragment), sums.x, sums.y), put(offset(fragment, 8), sums.z, sums.w);
+    if (has(fragment)) put(offset(fragment), sums.x, sums.y), put(offset(fragment, 8), sums.z, sums.w);
   }
 
   // `at` counts from this thread's first element, so that it is a constant.
@@ -43,9 +48,9 @@ struct Output {
 };
 
 // A warp that lies below the tile gets a corner outside of C.
-__device__ inline Output output_of(const Job& job, u32 warp, void* c, int m, int n) {
+__device__ inline Output output_of(const Work& work, const Job& job, u32 warp, void* c, int m, int n) {
   int top = warp / 4 % sharers * bands * 64 + warp % 4 * 16;
-  return {c, m, n, height % 64 == 0 || top < height ? moved(job.corner, top, 0) : Place{m, n}};
+  return {c, m, n, height % 64 == 0 || top < height ? moved(job.corner, top, 0) : Place{m, n}, work.used_width / 8};
 }
 
 // Lays the `i`th fragment of a piece into `buffer`, as the copy engine expects it.
@@ -72,14 +77,30 @@ template <typename Map, typename NextBuffer>
 __device__ __forceinline__ void store_by_copy_engine(const Output& out, const Map& map, const float4* sums,
                                                      NextBuffer next_buffer) {
   if (height % 64 && !out.is_needed()) return;
-#pragma unroll
-  for (int first = 0; first < fragments; first += fragments_in_piece) {
-    int buffer = next_buffer(first / fragments_in_piece);
-#pragma unroll
-    for (int i = 0; i < fragments_in_piece; ++i) lay_out(buffer, i, sums[first + i]);
+  auto send_piece = [&](int buffer, int first) {
     publish_writes();
     __syncwarp();
     if (threadIdx.x % 32 == 0) store_box<ATOMIC_SPLIT>(map, out.of(first).row, out.of(first).column, shared(buffer));
+  };
+#pragma unroll
+  for (int first = 0; first < fragments; first += fragments_in_piece) {
+    if (!out.has(first + fragments_in_piece - 1)) continue;
+    int buffer = next_buffer(first / fragments_in_piece);
+#pragma unroll
+    for (int i = 0; i < fragments_in_piece; ++i) lay_out(buffer, i, sums[first + i]);
+    send_piece(buffer, first);
+  }
+  // A narrowed tile may end within a piece. Its last piece then moves in, over the one before.
+  if (!narrows || out.used_in_band % fragments_in_piece == 0) return;
+#pragma unroll
+  for (int band = 0; band < bands; ++band) {
+    int band_begin = band * fragments_in_band, band_end = band_begin + fragments_in_band;
+    int first = band_begin + out.used_in_band - fragments_in_piece;
+    int buffer = next_buffer(band_end / fragments_in_piece - 1);
+#pragma unroll
+    for (int fragment = band_begin + LEAST_WIDTH / 8 - fragments_in_piece; fragment < band_end - 1; ++fragment)
+      if (u32(fragment - first) < fragments_in_piece) lay_out(buffer, fragment - first, sums[fragment]);
+    send_piece(buffer, first);
   }
 }
 
@@ -139,16 +160,17 @@ __device__ __forceinline__ void add_shares(const Work& work, const Output& out, 
   }
 }
 
-// The workspace has every fragment of every block, as the threads hold it. Where k is shared, a block has one job.
-__device__ inline u32 in_workspace(u32 share, u32 warp, u32 fragment) {
-  return (((share * gridDim.x + blockIdx.x) * 4 * sharers + warp) * fragments + fragment) * 32 + threadIdx.x % 32;
+// The workspace has every fragment of every block, as the threads hold it. A block leaves at most one job there.
+__device__ inline u32 in_workspace(u32 share, u32 block, u32 warp, u32 fragment) {
+  return (((share * gridDim.x + block) * 4 * sharers + warp) * fragments + fragment) * 32 + threadIdx.x % 32;
 }
 
 __device__ __forceinline__ void leave_share(const Output& out, const float4* sums, float4* workspace, u32 warp) {
   if (!out.is_needed()) return;
-  float4* own = workspace + in_workspace(blockIdx.y, warp, 0);
+  float4* own = workspace + in_workspace(blockIdx.y, blockIdx.x, warp, 0);
 #pragma unroll
-  for (int fragment = 0; fragment < fragments; ++fragment) own[32 * fragment] = sums[fragment];
+  for (int fragment = 0; fragment < fragments; ++fragment)
+    if (out.has(fragment)) own[32 * fragment] = sums[fragment];
 }
 
 __device__ inline float4 total_of_shares(const float4* workspace, int shares, u32 warp, u32 fragment) {
@@ -158,8 +180,37 @@ __device__ inline float4 total_of_shares(const float4* workspace, int shares, u3
     float4 parts[in_flight];
 #pragma unroll
     for (int i = 0; i < in_flight; ++i)
-      parts[i] = first + i < shares ? workspace[in_workspace(first + i, warp, fragment)] : float4{};
+      parts[i] = first + i < shares ? workspace[in_workspace(first + i, blockIdx.x, warp, fragment)] : float4{};
     for (float4 part : parts) total = plus(total, part);
   }
   return total;
+}
+
+// With STREAM_K, a flag for each warp follows the sums. Nothing clears the workspace, so a flag is raised only while
+// it has one chosen value of its 2^64, and the warp that has waited for it takes that value away.
+constexpr u64 raised = 0x9e3779b97f4a7c15;
+
+__device__ inline u64* flag_of(float4* workspace, u32 block, u32 warp) {
+  return reinterpret_cast<u64*>(workspace + gridDim.x * 4 * sharers * fragments * 32) + block * 4 * sharers + warp;
+}
+
+__device__ __forceinline__ void hand_over(const Output& out, const float4* sums, float4* workspace, u32 warp) {
+  leave_share(out, sums, workspace, warp);
+  __syncwarp();
+  if (threadIdx.x % 32 == 0) store_releasing(flag_of(workspace, blockIdx.x, warp), raised);
+}
+
+// Goes on from the sums of the team before, so the result has the same bits as that of a whole tile.
+// That team started earlier, and has waited for no other before it handed over.
+__device__ __forceinline__ void take_over(const Output& out, float4* workspace, u32 warp) {
+  u64* flag = flag_of(workspace, blockIdx.x - team, warp);
+  while (load_acquiring(flag) != raised) {}
+  __syncwarp();
+  if (threadIdx.x % 32 == 0) *flag = 0;
+  const float4* left = workspace + in_workspace(0, blockIdx.x - team, warp, 0);
+  float4 sums[fragments];
+#pragma unroll
+  for (int fragment = 0; fragment < fragments; ++fragment)
+    sums[fragment] = out.has(fragment) ? __ldcg(left + 32 * fragment) : float4{};
+  write_sums<4 * fragments>(&sums[0].x);
 }

@@ -1,6 +1,6 @@
 // The Hopper kernel's producer for rows that the copy engine cannot take: a whole warpgroup copies them.
 #pragma once
-#include "hopper_layout.cuh"
+#include "hopper_work.cuh"
 #include "overlap.cuh"
 
 // Eight 16-bit values that start anywhere, as the aligned 8-byte words that hold them.

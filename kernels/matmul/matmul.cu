@@ -73,7 +73,7 @@ __tile__ Sum product(A a_tiles, B b_tiles, Place place, int k) {
 }
 
 extern "C"
-[[cutile::hint(0, occupancy=OCCUPANCY, num_worker_warps_per_cta=WORKER_WARPS)]]
+[[cutile::hint(0, occupancy=OCCUPANCY, num_cta_in_cga=TILE_CLUSTER, num_worker_warps_per_cta=WORKER_WARPS)]]
 __tile_global__ void matmul(OUTPUT* __restrict__ c, const INPUT* __restrict__ a,
                             const INPUT* __restrict__ b, int m, int n, int k) {
   auto a_tiles = operand<TILE_BLOCK_M, TILE_BLOCK_K, A_MULTIPLE, TRANSPOSE_A>(a, m, k);

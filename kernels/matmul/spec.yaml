@@ -7,10 +7,10 @@ groups:
   hopper_tile: [HOPPER_M, HOPPER_N]
   cluster: [CLUSTER_M, CLUSTER_N]
 only_for:
-  KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE]
+  KERNEL == "tile": [tile, LOAD_LATENCY, STORE_LATENCY, OCCUPANCY, WORKER_WARPS, SCHEDULE, TMA_STORE, TILE_CLUSTER]
   KERNEL == "hopper":
     [hopper_tile, SWAP, CONSUMERS, STAGES, cluster, STORE_BUFFERS, REUSE_RING, TAIL_SPLIT, ATOMIC_SPLIT, WORKSPACE_SPLIT,
-     TMA_LOAD, PREFETCH]
+     STREAM_K, FIT_WIDTH, TMA_LOAD, PREFETCH]
   KERNEL == "gemv": [GEMV_THREADS, GEMV_LANES, GEMV_UNROLL]
   KERNEL != "gemv": [GROUP_M, SPLIT_K]
   KERNEL != "tile": [STREAM_B, OVERLAP]
@@ -27,6 +27,7 @@ limits:
   SCHEDULE: [plain, persistent, resident]
   SPLIT_K: {min: 1, max: 64}
   TMA_STORE: [false, true]
+  TILE_CLUSTER: [1, 2, 4]
   HOPPER_M: {min: 8, max: 256}
   HOPPER_N: {min: 8, max: 256}
   SWAP: [false, true]
@@ -39,6 +40,8 @@ limits:
   TAIL_SPLIT: [false, true]
   ATOMIC_SPLIT: [false, true]
   WORKSPACE_SPLIT: [false, true]
+  STREAM_K: [false, true]
+  FIT_WIDTH: [false, true]
   PREFETCH: {min: 0, max: 32}
   TMA_LOAD: [false, true]
   GEMV_THREADS: [32, 64, 128, 256, 512, 1024]
@@ -57,6 +60,7 @@ default:
   SCHEDULE: plain
   SPLIT_K: 1
   TMA_STORE: true
+  TILE_CLUSTER: 1
   hopper_tile: [128, 128]
   SWAP: false
   CONSUMERS: cooperative
@@ -68,6 +72,8 @@ default:
   ATOMIC_SPLIT: false
   TMA_LOAD: true
   WORKSPACE_SPLIT: false
+  STREAM_K: false
+  FIT_WIDTH: false
   PREFETCH: 0
   GEMV_THREADS: 256
   GEMV_LANES: 4
@@ -90,7 +96,7 @@ formulas:
   ALIGNED: A_ROW % 8 == 0 and B_ROW % 8 == 0  # The copy engine needs rows that start on 16 bytes.
   TILE_ROWS: ceil_div(M, TILE_BLOCK_M)
   TILE_COLUMNS: ceil_div(N, TILE_BLOCK_N)
-  TILE_SLOTS: device.sm_count * OCCUPANCY
+  TILE_SLOTS: device.sm_count * OCCUPANCY // TILE_CLUSTER
   # The Hopper kernel's geometry, as hopper_layout.cuh has it.
   HEIGHT: HOPPER_N if SWAP else HOPPER_M
   WIDTH: HOPPER_M if SWAP else HOPPER_N
@@ -106,14 +112,26 @@ formulas:
   RESIDENT_CLUSTERS: max(device.sm_count * USED_PERCENT // 100 // CLUSTER_BLOCKS, 1)
   # As many shares of K as fill the SMs, each of one step or more.
   GRID_SHARES: max(min(RESIDENT_CLUSTERS // CLUSTER_TILES, K // 64), 1) if ATOMIC_SPLIT or WORKSPACE_SPLIT else 1
-  HOPPER_BLOCKS: CLUSTER_TILES * CLUSTER_BLOCKS * GRID_SHARES
+  WORKSPACE_BLOCKS: >
+    CLUSTER_BLOCKS * (RESIDENT_CLUSTERS if STREAM_K else CLUSTER_TILES * GRID_SHARES * (WORKSPACE_SPLIT and GRID_SHARES > 1))
+  NARROWS: >
+    FIT_WIDTH and TMA_LOAD and WIDTH > 64 and WIDTH % 16 == 0 and (not TRANSPOSE_A if SWAP else TRANSPOSE_B)
+    and not (TAIL_SPLIT or ATOMIC_SPLIT or WORKSPACE_SPLIT)
   STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
   PANEL_BYTES: gcd(2 * HOPPER_N, 128)
   STORES_BY_MAP: STORE_BUFFERS > 0 or (REUSE_RING and SPLIT_K == 1)
   # A piece of C has rows that the copy engine can swizzle. Where those would be short, it is as wide as the tile.
   SWIZZLED_BYTES: gcd(WIDTH * OUTPUT_BYTES, 128)
-  PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 else 64) else WIDTH * OUTPUT_BYTES
+  PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 or NARROWS else 64) else WIDTH * OUTPUT_BYTES
   PIECE_ROW_BYTES: 16 * OUTPUT_BYTES if SWAP else PIECE_BYTES
+  PIECE_COLUMNS: PIECE_BYTES // OUTPUT_BYTES
+  # A launch narrows its tiles, by up to half, so that they fill the waves that full ones would take.
+  CLUSTERS_HIGH: ceil_div(N, HOPPER_N * CLUSTER_N) if SWAP else ceil_div(M, HOPPER_M * CLUSTER_M)
+  SPAN: ceil_div(M, CLUSTER_M) if SWAP else ceil_div(N, CLUSTER_N)
+  MOST_WIDE: round_up(CLUSTER_TILES, 1 if STREAM_K else RESIDENT_CLUSTERS) // CLUSTERS_HIGH
+  NARROWEST: max(WIDTH // 2, 64) if NARROWS else WIDTH
+  USED_WIDTH: max(round_up(ceil_div(SPAN, MOST_WIDE), 8), NARROWEST)
+  USED_TILES: CLUSTERS_HIGH * ceil_div(SPAN, USED_WIDTH)
   INBOXES: min(HEIGHT // 16, 4 * SHARERS) if SPLIT_K > 1 else 0
   INBOX_BYTES: 512 * round_up(FRAGMENTS, SPLIT_K)
   LEAVING_BYTES: INBOXES * INBOX_BYTES if SPLIT_K > 1 else MULTIPLIED_HEIGHT * WIDTH * OUTPUT_BYTES
@@ -134,16 +152,17 @@ formulas:
   # Two blocks with a small ring fit one SM.
   CLUSTERS_AT_ONCE: >
     max(device.sm_count // CLUSTER_BLOCKS, 1) if SPLIT_K > 1 and STAGES * STAGE_BYTES < 100000 else RESIDENT_CLUSTERS
-  WAVES: ceil_div(CLUSTER_TILES, CLUSTERS_AT_ONCE)
+  WAVES: max(CLUSTER_TILES / RESIDENT_CLUSTERS, 1) if STREAM_K else ceil_div(CLUSTER_TILES, CLUSTERS_AT_ONCE)
   EARLIER_STORE_NS: >
     HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 30 if STORE_BUFFERS else 1 / 4.6) * (0.3 if CONSUMERS == "pingpong" else 1)
-  LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * GRID_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
+  FULL_LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * GRID_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS
+  LOOP_NS: FULL_LOOP_NS * (USED_WIDTH / WIDTH) ** 0.85
   LAST_STORE_NS: >
     HOPPER_M * HOPPER_N /
     (6 if WORKSPACE_SPLIT or SPLIT_K > 1 else 38 / OUTPUT_BYTES if STORES_BY_MAP else 3 if ATOMIC_SPLIT else 8.4)
   SET_UP_NS: >
     560 * (CLUSTER_BLOCKS > 1) + 120 * (SPLIT_K > 1) + 2200 * ATOMIC_SPLIT + 1700 * WORKSPACE_SPLIT + 350 * REUSE_RING
-    + STAGES * STAGE_BYTES / 670
+    + STAGES * STAGE_BYTES / 670 + STREAM_K * (500 + HOPPER_M * HOPPER_N / 10)
   MEMORY_NS: (M + N) * K / 2400
   CACHING_NS: 0 if STREAM_B else 0.1 * MEMORY_NS
   # The other two kernels' constants are guesses.
@@ -162,6 +181,7 @@ constraints:
   # Tile: the shares of a split k are added atomically, and a resident A is one step deep.
   - KERNEL != "tile" or SPLIT_K == 1 or OUTPUT == "float32"
   - SCHEDULE != "resident" or (K <= TILE_BLOCK_K and SPLIT_K == 1)
+  - TILE_CLUSTER == 1 or device.arch >= 90
   # Hopper. A producer that loads by threads cannot give its registers away, or load for a cluster.
   - KERNEL != "hopper" or device.arch == 90
   - HEIGHT % 16 == 0 and WIDTH % 8 == 0
@@ -179,6 +199,7 @@ constraints:
   - SPLIT_K == 1 or TAIL_SPLIT or STORE_BUFFERS == 0
   - not ATOMIC_SPLIT or (OUTPUT == "float32" and SPLIT_K == 1 and (STORE_BUFFERS > 0 or not SWAP))
   - not WORKSPACE_SPLIT or (TMA_LOAD and SPLIT_K == 1 and CONSUMERS != "pingpong" and not (STORES_BY_MAP or ATOMIC_SPLIT))
+  - not STREAM_K or (TMA_LOAD and SPLIT_K == 1 and CONSUMERS != "pingpong" and not (ATOMIC_SPLIT or WORKSPACE_SPLIT))
   - HOPPER_SHARED_BYTES <= device.max_shared_bytes
   - not REUSE_RING or CONSUMERS != "pingpong"
   # GEMV.
@@ -195,7 +216,8 @@ defines:
   A_MULTIPLE: gcd(A_ROW, 8) if KERNEL == "tile" else 1
   B_MULTIPLE: gcd(B_ROW, 8) if KERNEL == "tile" else 1
   C_MULTIPLE: gcd(N, 8 if KERNEL == "tile" else 2 if KERNEL == "hopper" else 1)
-  PIECE_WIDTH: PIECE_BYTES // OUTPUT_BYTES
+  PIECE_WIDTH: PIECE_COLUMNS
+  LEAST_WIDTH: NARROWEST
   ROWS: M if KERNEL == "gemv" else 0
 reuse: ["A_ROW % A_MULTIPLE == 0", "B_ROW % B_MULTIPLE == 0", "N % C_MULTIPLE == 0"]
 rotate: [b]  # The weights.
@@ -207,24 +229,26 @@ arguments:
   - {name: m, dtype: int32, value: M}
   - {name: n, dtype: int32, value: N}
   - {name: k, dtype: int32, value: K}
+  - {name: used_width, dtype: int32, value: USED_WIDTH}
   - {name: shares, dtype: int32, value: GRID_SHARES}
   - name: partial
     dtype: float32
-    shape: [HOPPER_BLOCKS * MULTIPLIED_HEIGHT * WIDTH if WORKSPACE_SPLIT and GRID_SHARES > 1 else 1]
+    # A tile for each block, and with STREAM_K its warps' flags.
+    shape: ["max(WORKSPACE_BLOCKS * (MULTIPLIED_HEIGHT * WIDTH + 24 * STREAM_K), 1)"]
     role: workspace
     optional: true
 tensor_maps:
   a_map:
     array: a
-    box: [(64 if TRANSPOSE_A else HOPPER_M) // CLUSTER_N, 64]
+    box: [(64 if TRANSPOSE_A else USED_WIDTH if SWAP else HOPPER_M) // CLUSTER_N, 64]
     swizzle_bytes: 128
   b_map:
     array: b
-    box: [(HOPPER_N if TRANSPOSE_B else 64) // CLUSTER_M, 64 if TRANSPOSE_B else PANEL_BYTES // 2]
+    box: [(64 if not TRANSPOSE_B else HOPPER_N if SWAP else USED_WIDTH) // CLUSTER_M, 64 if TRANSPOSE_B else PANEL_BYTES // 2]
     swizzle_bytes: 128 if TRANSPOSE_B else PANEL_BYTES
   c_map:
     array: c
-    box: [PIECE_BYTES // OUTPUT_BYTES if SWAP else 16, PIECE_ROW_BYTES // OUTPUT_BYTES]
+    box: [PIECE_COLUMNS if SWAP else 16, PIECE_ROW_BYTES // OUTPUT_BYTES]
     swizzle_bytes: PIECE_ROW_BYTES if PIECE_ROW_BYTES in (32, 64, 128) else 0
 
 launch:
@@ -250,19 +274,24 @@ alternatives:
         block: 128
         overlap: OVERLAP
       - &hopper
-        when: STORES_BY_MAP
-        arguments: [a_map, b_map, c_map, c, m, n, k]
+        when: STORES_BY_MAP and not STREAM_K
+        arguments: [a_map, b_map, c_map, c, m, n, k, used_width]
         grid:
-          - CLUSTER_BLOCKS * (CLUSTER_TILES if SPLIT_K > 1 and not TAIL_SPLIT else min(CLUSTER_TILES, RESIDENT_CLUSTERS))
+          - CLUSTER_BLOCKS * (USED_TILES if SPLIT_K > 1 and not TAIL_SPLIT else min(USED_TILES, RESIDENT_CLUSTERS))
           - GRID_SHARES
         block: 128 * (WARPGROUPS + 1)
         cluster: CLUSTER_BLOCKS
         shared_bytes: HOPPER_SHARED_BYTES
         overlap: OVERLAP or ATOMIC_SPLIT
+      - {<<: *hopper, when: STORES_BY_MAP and STREAM_K, arguments: [a_map, b_map, c_map, c, m, n, k, used_width, partial]}
       # The third argument is not used in these, and C may be one that no tensor map can describe.
-      - {<<: *hopper, when: TMA_LOAD and not (STORES_BY_MAP or WORKSPACE_SPLIT), arguments: [a_map, b_map, b_map, c, m, n, k]}
-      - {<<: *hopper, when: not TMA_LOAD, arguments: [a, b, b, c, m, n, k]}
-      - {<<: *hopper, when: WORKSPACE_SPLIT, arguments: [a_map, b_map, b_map, c, m, n, k, partial]}
+      - <<: *hopper
+        when: TMA_LOAD and not (STORES_BY_MAP or WORKSPACE_SPLIT or STREAM_K)
+        arguments: [a_map, b_map, b_map, c, m, n, k, used_width]
+      - <<: *hopper
+        when: WORKSPACE_SPLIT or (STREAM_K and not STORES_BY_MAP)
+        arguments: [a_map, b_map, b_map, c, m, n, k, used_width, partial]
+      - {<<: *hopper, when: not TMA_LOAD, arguments: [a, b, b, c, m, n, k, used_width]}
       - when: WORKSPACE_SPLIT
         kernel: finish
         arguments: [c, partial, m, n, shares]

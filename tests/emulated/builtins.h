@@ -62,3 +62,4 @@ inline float __uint_as_float(unsigned a) { return std::bit_cast<float>(a); }
 inline int __double2hiint(double a) { return std::bit_cast<std::uint64_t>(a) >> 32; }
 inline int __double2loint(double a) { return std::bit_cast<std::uint64_t>(a); }
 inline double __hiloint2double(int high, unsigned low) { return std::bit_cast<double>(std::uint64_t(high) << 32 | low); }
+template <typename T> T __ldcg(const T* from) { return *from; }

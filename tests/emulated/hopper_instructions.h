@@ -153,4 +153,12 @@ inline void wgmma_fence_sync_aligned() { __syncwarp(); }
 inline void wgmma_commit_group_sync_aligned() { self().products.close(); }
 inline void wgmma_wait_group_sync_aligned(int pending) { self().products.finish_all_but(pending), __syncwarp(); }
 inline void mov_f32(float& d, int named_register) { d = self().named_registers[named_register]; }
+inline void mov_f32(int named_register, float value) { self().named_registers[named_register] = value; }
+
+// Clusters run one after another, so a flag that is not there yet never will be.
+inline void st_release_gpu_global_b64(auto* to, auto value) { *to = value; }
+inline void ld_acquire_gpu_global_b64(auto& d, auto* from) {
+  d = *from;
+  require(d && ~d, "a flag that nothing raises");
+}
 }  // namespace ptx

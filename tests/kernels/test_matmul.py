@@ -15,6 +15,7 @@ from tuner.run.session import open_devices
 from tuner.search.estimate import Estimate
 
 EVERY_FEATURE = Path(__file__).with_name("every_feature.conf")
+SWAPPED = {"HOPPER_M": 128, "HOPPER_N": 64, "SWAP": True, "CONSUMERS": "single"}
 
 
 def spread(space, count, seed):
@@ -23,6 +24,7 @@ def spread(space, count, seed):
     for row in space.sample(np.random.default_rng(seed), 10_000):
         configuration = space.configuration(row)
         names = "KERNEL", "TMA_LOAD", "SPLIT_K", "ATOMIC_SPLIT", "WORKSPACE_SPLIT", "TAIL_SPLIT", "SWAP"
+        names += ("STREAM_K",)
         kinds[*map(configuration.get, names)].append(configuration)
     return [c for own in kinds.values() for c in own[:count]]
 
@@ -94,6 +96,7 @@ def test_every_kernel_is_right_in_every_layout_and_type():
         "131x67x99,TRANSPOSE_A=true,TRANSPOSE_B=true",
         "77x333x264,TRANSPOSE_B=true,OUTPUT=bfloat16",
         "201x1003x1001",
+        "2161x2936x328,TRANSPOSE_B=true,OUTPUT=bfloat16",
     ]
     kernel = load_kernel("matmul", EVERY_FEATURE)
     with ExitStack() as stack:
@@ -127,6 +130,11 @@ def test_every_kernel_is_right_in_every_layout_and_type():
             {"HOPPER_M": 24, "HOPPER_N": 64, "SWAP": True, "CONSUMERS": "single"}
             | {"SPLIT_K": 2, "TAIL_SPLIT": True, "REUSE_RING": True, "STORE_BUFFERS": 1},
         ),
+        ("170x64x72,OUTPUT=bfloat16", {**SWAPPED, "FIT_WIDTH": True, "STORE_BUFFERS": 2}),
+        ("70x64x136", {**SWAPPED, "FIT_WIDTH": True, "SPLIT_K": 2}),
+        ("64x296x72,TRANSPOSE_B=true", {"HOPPER_N": 192, "FIT_WIDTH": True, "CLUSTER_M": 2, "REUSE_RING": True}),
+        ("150x176x200,TRANSPOSE_B=true", {"HOPPER_M": 32, "HOPPER_N": 192, "CONSUMERS": "single", "STREAM_K": True}),
+        ("300x64x200,OUTPUT=bfloat16", {**SWAPPED, "FIT_WIDTH": True, "STREAM_K": True, "REUSE_RING": True}),
     ],
 )
 def test_the_hopper_kernel_is_right_on_the_cpu(shape, parameters):

@@ -20,7 +20,7 @@ from tuner.records.dtypes import DTYPES
 from tuner.records.values import Value
 from tuner.system.errors import InputError, did_you_mean
 
-MAX_LENGTH = 4000
+MAX_LENGTH = 10_000
 MAX_NODES = 10_000
 
 
