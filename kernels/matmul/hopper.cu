@@ -75,7 +75,6 @@ template <int Width, typename Meanwhile>
 __device__ __forceinline__ void multiply_job(const Work& work, const Job& job, u32 position, int top, Meanwhile meanwhile) {
   if constexpr (Width > LEAST_WIDTH)
     if (work.used_width < Width) return multiply_job<Width - 8>(work, job, position, top, meanwhile);
-  bool goes_on = STREAM_K && job.first_step;
 #pragma unroll 1
   for (u32 step = 0; step < job.steps; ++step, ++position) {
     u32 a = Ring::stage(position), b = a + A::bytes;
@@ -84,8 +83,8 @@ __device__ __forceinline__ void multiply_job(const Work& work, const Job& job, u
     begin_products();
 #pragma unroll
     for (int part = 0; part < depth / 16; ++part) {
-      multiply_band<Width, 0>(a, b, part, goes_on || step || part);
-      if constexpr (bands == 2) multiply_band<Width, 1>(a, b, part, goes_on || step || part);
+      multiply_band<Width, 0>(a, b, part, STREAM_K || step || part);
+      if constexpr (bands == 2) multiply_band<Width, 1>(a, b, part, STREAM_K || step || part);
     }
     end_products();
     wait_for_products<1>();
@@ -106,8 +105,7 @@ __device__ __forceinline__ void consume(const Work& work, u32 warp, void* c, con
     Output out = output_of(work, job, warp, c, m, n);
     bool is_last = number + work.stride >= work.jobs;
     if (turns == 2 && number != work.first) position += job.steps, warpgroups_sync<2>(1 + warpgroup);
-    if constexpr (STREAM_K)
-      if (job.first_step) take_over(out, workspace, warp);
+    if constexpr (STREAM_K) take_over(job, out, workspace, warp);
     multiply_job<width>(work, job, position, top, [&] {
       if (turns == 2 && !is_last) pair_arrive(2 - warpgroup);
       if (ATOMIC_SPLIT) wait_for_last_kernel();  // That is `clear`.

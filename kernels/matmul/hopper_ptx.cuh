@@ -162,12 +162,18 @@ __device__ inline u64 describe(u32 address, int offset) {
 // statement written out for every N.
 __device__ __forceinline__ void declare_sums() { asm volatile(".reg .f32 s<356>;"); }
 
-template <int First, int Last, char... Rest>
-struct Names : Names<First, Last - 1, ',', 's', '0' + Last / 100, '0' + Last / 10 % 10, '0' + Last % 10, Rest...> {};
-template <int Only, char... Rest>
-struct Names<Only, Only, Rest...> {
-  static constexpr char text[] = {'s', '0' + Only / 100, '0' + Only / 10 % 10, '0' + Only % 10, Rest..., 0};
+template <char... Letters>
+struct Text {
+  static constexpr char text[] = {Letters..., 0};
+  template <int Number>
+  using WithName = Text<Letters..., ',', 's', '0' + Number / 100, '0' + Number / 10 % 10, '0' + Number % 10>;
 };
+
+// Each list extends the one before it, so the compiler works out a common beginning only once.
+template <int First, int Last>
+struct Names : Names<First, Last - 1>::template WithName<Last> {};
+template <int Only>
+struct Names<Only, Only> : Text<'s', '0' + Only / 100, '0' + Only / 10 % 10, '0' + Only % 10> {};
 
 template <int Count, int First = 0>
 __device__ __forceinline__ void read_sums(float* sums) {

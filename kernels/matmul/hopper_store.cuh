@@ -202,15 +202,18 @@ __device__ __forceinline__ void hand_over(const Output& out, const float4* sums,
 
 // Goes on from the sums of the team before, so the result has the same bits as that of a whole tile.
 // That team started earlier, and has waited for no other before it handed over.
-__device__ __forceinline__ void take_over(const Output& out, float4* workspace, u32 warp) {
-  u64* flag = flag_of(workspace, blockIdx.x - team, warp);
-  while (load_acquiring(flag) != raised) {}
-  __syncwarp();
-  if (threadIdx.x % 32 == 0) *flag = 0;
-  const float4* left = workspace + in_workspace(0, blockIdx.x - team, warp, 0);
-  float4 sums[fragments];
+__device__ __forceinline__ void take_over(const Job& job, const Output& out, float4* workspace, u32 warp) {
+  float4 sums[fragments] = {};
+  if (job.first_step) {
+    u64* flag = flag_of(workspace, blockIdx.x - team, warp);
+    while (load_acquiring(flag) != raised) {}
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) *flag = 0;
+    const float4* left = workspace + in_workspace(0, blockIdx.x - team, warp, 0);
 #pragma unroll
-  for (int fragment = 0; fragment < fragments; ++fragment)
-    sums[fragment] = out.has(fragment) ? __ldcg(left + 32 * fragment) : float4{};
+    for (int fragment = 0; fragment < fragments; ++fragment)
+      if (out.has(fragment)) sums[fragment] = __ldcg(left + 32 * fragment);
+  }
   write_sums<4 * fragments>(&sums[0].x);
+  begin_products();
 }

@@ -125,11 +125,11 @@ formulas:
   PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 or NARROWS else 64) else WIDTH * OUTPUT_BYTES
   PIECE_ROW_BYTES: 16 * OUTPUT_BYTES if SWAP else PIECE_BYTES
   PIECE_COLUMNS: PIECE_BYTES // OUTPUT_BYTES
-  # A launch narrows its tiles, by up to half, so that they fill the waves that full ones would take.
+  # A launch narrows its tiles, by up to a third, so that they fill the waves that full ones would take.
   CLUSTERS_HIGH: ceil_div(N, HOPPER_N * CLUSTER_N) if SWAP else ceil_div(M, HOPPER_M * CLUSTER_M)
   SPAN: ceil_div(M, CLUSTER_M) if SWAP else ceil_div(N, CLUSTER_N)
   MOST_WIDE: round_up(CLUSTER_TILES, 1 if STREAM_K else RESIDENT_CLUSTERS) // CLUSTERS_HIGH
-  NARROWEST: max(WIDTH // 2, 64) if NARROWS else WIDTH
+  NARROWEST: max(round_up(WIDTH * 2 // 3, 8), 64) if NARROWS else WIDTH
   USED_WIDTH: max(round_up(ceil_div(SPAN, MOST_WIDE), 8), NARROWEST)
   USED_TILES: CLUSTERS_HIGH * ceil_div(SPAN, USED_WIDTH)
   INBOXES: min(HEIGHT // 16, 4 * SHARERS) if SPLIT_K > 1 else 0
@@ -152,7 +152,11 @@ formulas:
   # Two blocks with a small ring fit one SM.
   CLUSTERS_AT_ONCE: >
     max(device.sm_count // CLUSTER_BLOCKS, 1) if SPLIT_K > 1 and STAGES * STAGE_BYTES < 100000 else RESIDENT_CLUSTERS
-  WAVES: max(CLUSTER_TILES / RESIDENT_CLUSTERS, 1) if STREAM_K else ceil_div(CLUSTER_TILES, CLUSTERS_AT_ONCE)
+  # Blocks that hand over run out of step along K, and so lose what they would share in L2.
+  LAST_WAVE: CLUSTER_TILES / RESIDENT_CLUSTERS % 1 * (1 + min(K * (M + N) / 40e6, 1.3))
+  WAVES: >
+    CLUSTER_TILES // RESIDENT_CLUSTERS + LAST_WAVE if STREAM_K and CLUSTER_TILES > RESIDENT_CLUSTERS else
+    ceil_div(CLUSTER_TILES, CLUSTERS_AT_ONCE)
   EARLIER_STORE_NS: >
     HOPPER_M * HOPPER_N * (OUTPUT_BYTES / 30 if STORE_BUFFERS else 1 / 4.6) * (0.3 if CONSUMERS == "pingpong" else 1)
   FULL_LOOP_NS: WAVES * (ceil_div(K, 64 * SPLIT_K * GRID_SHARES) * STEP_NS + EARLIER_STORE_NS) - EARLIER_STORE_NS

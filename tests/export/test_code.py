@@ -14,7 +14,7 @@ from support import ROOT, cli, write_kernel
 from tuner import InputError
 from tuner.backends.registry import BACKENDS
 from tuner.export.cpp_syntax import literal, translate
-from tuner.export.package._arrays import reader
+from tuner.export.package._arrays import from_dlpack
 from tuner.problem.expressions import Expression
 
 
@@ -183,8 +183,8 @@ def test_a_cubin_other_than_the_measured_one_is_never_exported(monkeypatch):
 
 def test_any_dlpack_array_is_read():
     array = np.zeros((4, 6), np.float16)
-    assert reader(np.ndarray)(array[1:]) == (array[1:].ctypes.data, ((3, 6), "float16", -1, True))
-    assert reader(np.ndarray)(array.T)[1][3] is False
+    assert from_dlpack(array[1:]) == (array[1:].ctypes.data, ((3, 6), "float16", -1, True))
+    assert from_dlpack(array.T)[1][3] is False
 
 
 KEYWORDS = ["typeid", "decltype", "noexcept", "nullptr", "thread_local", "co_await", "xor_eq", "__null"]

@@ -132,8 +132,14 @@ def test_every_kernel_is_right_in_every_layout_and_type():
         ),
         ("170x64x72,OUTPUT=bfloat16", {**SWAPPED, "FIT_WIDTH": True, "STORE_BUFFERS": 2}),
         ("70x64x136", {**SWAPPED, "FIT_WIDTH": True, "SPLIT_K": 2}),
-        ("64x296x72,TRANSPOSE_B=true", {"HOPPER_N": 192, "FIT_WIDTH": True, "CLUSTER_M": 2, "REUSE_RING": True}),
-        ("150x176x200,TRANSPOSE_B=true", {"HOPPER_M": 32, "HOPPER_N": 192, "CONSUMERS": "single", "STREAM_K": True}),
+        (
+            "64x296x72,TRANSPOSE_B=true",
+            {"HOPPER_N": 192, "FIT_WIDTH": True, "CLUSTER_M": 2, "REUSE_RING": True},
+        ),
+        (
+            "150x176x200,TRANSPOSE_B=true",
+            {"HOPPER_M": 32, "HOPPER_N": 192, "CONSUMERS": "single", "STREAM_K": True},
+        ),
         ("300x64x200,OUTPUT=bfloat16", {**SWAPPED, "FIT_WIDTH": True, "STREAM_K": True, "REUSE_RING": True}),
     ],
 )

@@ -13,6 +13,9 @@ from typing import Any
 
 import torch
 from torch.autograd.graph import increment_version
+from torch.compiler import is_compiling
+from torch.jit import is_tracing
+from torch.overrides import has_torch_function
 
 from . import launch as _launch
 
@@ -36,16 +39,19 @@ _operator = getattr(_operators, _name).default
 
 def launch(*tensors: Any, **named: Any) -> None:
     """Only a call that is being traced goes through PyTorch's dispatcher, which costs half a launch."""
-    if torch.compiler.is_compiling() or not _is_plain(tensors, named):
+    if (
+        is_compiling()
+        or len(tensors) != $count
+        or type(tensors[0]) is not torch.Tensor
+        or None in named.values()
+        or has_torch_function(tensors)
+        or is_tracing()
+    ):
         _operator(*tensors, **named)
-    else:
-        _run(*tensors, **named)
-
-
-def _is_plain(tensors: Any, named: Any) -> bool:
-    if len(tensors) != $count or type(tensors[0]) is not torch.Tensor or None in named.values():
-        return False
-    return not (torch.overrides.has_torch_function(tensors) or torch.jit.is_tracing())
+        return
+    _launch(*tensors, **named)
+    for position in $written:
+        increment_version(tensors[position])
 '''
 
 

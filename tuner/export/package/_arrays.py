@@ -40,17 +40,14 @@ def from_dlpack(array: Any, first: type = object, stream: int | None = None) -> 
 
 
 @cache
-def reader(kind: type) -> Callable[[Any], tuple[int, Layout]]:
+def direct_reader(kind: type, first: type) -> Callable[[Any], tuple[int, Layout]] | None:
+    """None if its library may be working on another stream than that of the launch's first array."""
     if not hasattr(kind, "__dlpack__"):
         raise TypeError(f"expected an array that supports DLPack, not {kind.__name__}")
-    return {"torch": _from_torch, "cupy": _from_cupy}.get(_dlpack.library_of(kind), from_dlpack)
-
-
-@cache
-def must_be_awaited(kind: type, first: type) -> bool:
-    """Whether its library may be working on another stream than that of the launch's first array."""
     library = _dlpack.library_of(kind)
-    return hasattr(kind, "__dlpack__") and not (library and library == _dlpack.library_of(first))
+    if library != _dlpack.library_of(first):
+        return None
+    return {"torch": _from_torch, "cupy": _from_cupy}.get(library)
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 
 from tuner.backends.gpu import launching as _driver
 
-from ._arrays import Layout, current_stream, from_dlpack, must_be_awaited, reader
+from ._arrays import Layout, current_stream, direct_reader, from_dlpack
 from ._choice import Entry, Formula, Refused, Table, Values
 from ._slots import FLOATS, Queueing, copying, lending, pack, scalar_type, texturing, writing
 
@@ -84,12 +84,13 @@ class Launcher:
         def launch(*arrays: Any, stream: Any = None, **named: Any) -> None:
             if stream is not None and not isinstance(stream, int):
                 stream = stream.__cuda_stream__()[1]
-            pointers, layouts, first = [], [], arrays[0].__class__ if arrays else object
+            first = arrays[0].__class__ if arrays else object
+            read_like_first = direct_reader(first, first) if arrays else None
+            pointers = []
+            layouts = []
             for array in arrays:
-                if must_be_awaited(array.__class__, first):
-                    pointer, layout = from_dlpack(array, first, stream)
-                else:
-                    pointer, layout = reader(array.__class__)(array)
+                read = read_like_first if array.__class__ is first else direct_reader(array.__class__, first)
+                pointer, layout = read(array) if read else from_dlpack(array, first, stream)
                 if pointer & 15:
                     raise Refused("an array does not start on 16 bytes, as those that were checked did")
                 pointers.append(pointer)
@@ -105,8 +106,9 @@ class Launcher:
                     prepared.clear()
                 ready = prepared[key] = self._prepare(pointers, layouts, named, passed)
             device, slots, run, _ = ready
-            for position, value in enumerate((*pointers, *given)):
-                slots[position].value = value
+            pointers += given
+            for slot, value in zip(slots, pointers):  # noqa: B905 (a keyword costs 0.2 µs)
+                slot.value = value
             run(current_stream(first)(device) if stream is None else stream)
 
         return launch
