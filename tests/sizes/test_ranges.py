@@ -13,6 +13,9 @@ from function_support import spend_us
 from support import ROOT, cli, write_kernel
 
 import tuner
+from tuner.records.sweep import Leader, SizeRange, Sweep
+from tuner.records.values import Configuration
+from tuner.search.sizes import sizes_behind
 
 TILES = [8, 24, 64]
 # A tile costs its rows and an overhead, so the best one changes again and again.
@@ -183,3 +186,13 @@ def test_a_constraint_that_is_added_frees_the_configuration_that_was_wrong_witho
     tuner.optimize(tiled(body, **keys, constraints=["N % A == 0"]), workloads="1..64")
     assert "N=8..64" in cli("export", "--format=python", "-o", "python").out
     assert [imported("twice_tuned").select(0, N=n).constants["A"] for n in (40, 41)] == [8, 1]
+
+
+def test_sizes_at_which_the_baseline_is_ahead_are_searched_unless_a_search_nearby_lost_as_much():
+    sweep = Sweep(SizeRange("N", 1, 4096), "", has_baseline=True)
+    sweep.rounds = [[1, 128, 1024, 4096]]
+    sweep.leaders = [Leader(1024, Configuration({"A": 8}), 1)]
+    slowdowns = {1: 1.5, 2: 1.5, 128: 0.9, 129: 1.05, 200: 1.02, 1024: 1, 1025: 1.1, 1153: 1.2, 4096: 1}
+    sweep.times_ms = {size: {sweep.leaders[0]: size * slowdown} for size, slowdown in slowdowns.items()}
+    sweep.others_ms = {size: float(size) for size in slowdowns}
+    assert sizes_behind(sweep, 3) == [1153, 129]

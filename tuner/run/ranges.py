@@ -10,22 +10,22 @@ from functools import partial
 from tuner.measure.live import LiveDevice
 from tuner.measure.other_sizes import Tuned, spec_problem
 from tuner.problem.spec.reuse import reuse_of, sizes_of
-from tuner.records.sweep import SizeRange
+from tuner.records.sweep import SizeRange, Sweep
 from tuner.run.job import Job
 from tuner.run.options import Options
 from tuner.run.other_sizes import check_other_sizes, live, on_a_measurer
 from tuner.run.session import OpenStudies
 from tuner.run.sweeper import Sweeper
 from tuner.run.tuning import Watcher, tune
-from tuner.search.sizes import first_sizes, sizes_to_search
+from tuner.search.sizes import first_sizes, sizes_behind, sizes_to_search
 from tuner.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
-TRIALS = 50
+TRIALS = 40
 """For each size that is searched, unless `--trials` says otherwise. Its neighbours steer it."""
 FINALISTS = 4
-LATER_SEARCHES = (4, 3)
+LATER_SEARCHES = (4, 2)
 """How many more sizes each further round may search."""
 _SHARES_OF_TIME = (0.6, 0.9, 1.0)
 """How much of `--time` has passed when each round's searches end."""
@@ -90,7 +90,7 @@ def _jobs_of_round(sweeper: Sweeper, number: int, studies: OpenStudies, has_time
     elif number == 0:
         sizes = _first_sizes(live(top), sweep.range)
     else:
-        sizes = sizes_to_search(sweep, LATER_SEARCHES[number - 1]) if has_time else []
+        sizes = _later_sizes(sweep, number) if has_time else []
         on_a_measurer(top, partial(sweeper.drop_those_without_data, sizes))
     devices = {}
     for size in sizes:
@@ -106,6 +106,13 @@ def _jobs_of_round(sweeper: Sweeper, number: int, studies: OpenStudies, has_time
         sweep.rounds.append(list(devices))
         sweeper.save()
     return jobs
+
+
+def _later_sizes(sweep: Sweep, number: int) -> list[int]:
+    """The last round sees first to the sizes at which a caller would be better off with the baseline."""
+    most = LATER_SEARCHES[number - 1]
+    behind = sizes_behind(sweep, most) if number == len(LATER_SEARCHES) else []
+    return sorted({*behind, *sizes_to_search(sweep, most - len(behind))})
 
 
 def _first_sizes(top: LiveDevice, sizes: SizeRange) -> list[int]:

@@ -23,6 +23,8 @@ the best on one side, and its time below must leave it a chance."""
 SERVED_BELOW = 1.35
 """A search is taken to gain for the sizes down to this factor below its own."""
 WORTH_A_SEARCH = 0.04
+BEHIND = 1.03
+"""A size is searched if its best leader takes this much longer than the baseline."""
 _ROUND = 16
 
 
@@ -132,6 +134,23 @@ def sizes_to_search(sweep: Sweep, most: int) -> list[int]:
         chosen.append(size)
         lost = {s: loss for s, loss in lost.items() if not size / SERVED_BELOW < s.ends[1] <= size * 1.1}
     return sorted(chosen)
+
+
+def sizes_behind(sweep: Sweep, most: int) -> list[int]:
+    """Where the baseline is furthest ahead. Such sizes tend to lie just past a tile, and to suit other tiles."""
+    slowdowns = {
+        size: best_ms / other_ms
+        for size, other_ms in sweep.others_ms.items()
+        if sweep.has_baseline and (best_ms := sweep.best_ms(size))
+    }
+    chosen: list[int] = []
+    for size in sorted(slowdowns, key=slowdowns.__getitem__, reverse=True):
+        # Where it is as far ahead of a search nearby, another one will not help.
+        nearest = min(sweep.searched, key=lambda other: abs(math.log(other / size)))
+        can_gain = slowdowns[size] > BEHIND * max(slowdowns.get(nearest, 1.0), 1.0)
+        if can_gain and all(max(size, other) > NEAR * min(size, other) for other in chosen):
+            chosen.append(size)
+    return chosen[:most]
 
 
 def _lost(sweep: Sweep) -> Iterator[tuple[Stretch, float]]:
