@@ -137,7 +137,7 @@ def sizes_to_search(sweep: Sweep, most: int) -> list[int]:
 
 
 def sizes_behind(sweep: Sweep, most: int) -> list[int]:
-    """Where the baseline is furthest ahead. Such sizes tend to lie just past a tile, and to suit other tiles."""
+    """Where the baseline is furthest ahead. Such sizes tend to lie just past a tile's end."""
     slowdowns = {
         size: best_ms / other_ms
         for size, other_ms in sweep.others_ms.items()
