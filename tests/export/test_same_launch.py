@@ -31,7 +31,7 @@ PYTHON = """
 import twice_tuned
 from twice_tuned import _launcher
 layouts = {}
-_launcher.reader = lambda _: lambda address: (address, (*layouts[address // 4096 - 1], 0, True))
+_launcher.direct_reader = lambda *_: lambda address: (address, (*layouts[address // 4096 - 1], 0, True))
 twice_tuned.launch(*range(4096, 4096 * len(layouts) + 1, 4096), stream=7, **{})
 """
 TUNER = """
@@ -157,7 +157,7 @@ int main() {
 """
 WORKSPACE_PYTHON = """
 import os, twice_tuned
-twice_tuned._launcher.reader = lambda _: lambda address: (address, ((n,), "float32", 0, True))
+twice_tuned._launcher.direct_reader = lambda *_: lambda address: (address, ((n,), "float32", 0, True))
 assert twice_tuned.shapes(90, N=5) == {"y": (5,), "x": (5,)}
 for n, stream, graph in CALLS:
     os.environ["CAPTURING"] = str(graph)

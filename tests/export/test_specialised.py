@@ -29,7 +29,7 @@ import sys, twice_tuned
 from twice_tuned import _launcher
 n = int(sys.argv[1])
 layouts = {4096 * (index + 1): (shape, dtype, 0, True) for index, (shape, dtype) in enumerate(ARRAYS)}
-_launcher.reader = lambda _: lambda address: (address, layouts[address])
+_launcher.direct_reader = lambda *_: lambda address: (address, layouts[address])
 try:
     twice_tuned.launch(*layouts, stream=7)
 except twice_tuned.Refused:

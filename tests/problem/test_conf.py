@@ -21,10 +21,10 @@ def test_the_samples_format_gives_36_with_the_rest_at_their_defaults():
     assert {(c["OCCUPANCY"], c["WORKER_WARPS"], c["GROUP_M"]) for c in found} == {(1, 4, 1)}
 
 
-def test_the_root_conf_holds_the_samples_36_among_a_few_hundred():
+def test_the_root_conf_holds_the_samples_tiles_and_load_latencies_among_a_few_hundred():
     space = problems_without_device("matmul", None, [], "sm_90")[0].space
     assert 200 <= space.size <= 600
-    assert len(space.members(configurations(SAMPLE_CONF))) == 36
+    assert len(space.members(configurations(SAMPLE_CONF))) == 4 * 3
 
 
 def test_a_conf_in_the_working_directory_comes_before_the_shipped_one():

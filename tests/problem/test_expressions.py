@@ -45,7 +45,7 @@ def test_one_row_and_whole_columns_both_agree_with_python(text):
 @pytest.mark.parametrize(
     "text",
     ["A.__class__", "open('x')", "[1] * 9", "(lambda: 1)()", "A[0]", "f'{A}'", "9 ** 9 ** 9", "1 << 10 ** 9",
-     "'x' * 10 ** 9", "'%999999999d' % 1", "min()", "gcd(1)", "1" * 4001, "(" * 400, "min(A, key=A)", "",
+     "'x' * 10 ** 9", "'%999999999d' % 1", "min()", "gcd(1)", "1" * 10_001, "(" * 400, "min(A, key=A)", "",
      "1+" * 1999 + "1", "(" * 30 + "A" + " in (1, 2, 3))" * 30],
     ids=lambda text: text[:20],
 )  # fmt: skip

@@ -186,11 +186,11 @@ def _within(
     # A table need not have a column for a parameter that never varies.
     fixed = {n: c[0] for n, (_, c) in whole.columns.items() if len(set(c)) == 1 and n not in names.values()}
     earlier = bool(recording and recording.get("earlier_build"))
+    needed = {name for name, (_, column) in whole.columns.items() if None not in column}
     if earlier:
         # It lacks the parameters that were added since, and has those that were dropped.
         names = {name: known for name, known in names.items() if known in kernel.parameters}
-        fixed = {name: problem.first[name] for name in problem.first if name not in names.values()}
-    needed = {name for name, (_, column) in whole.columns.items() if None not in column}
+        fixed = {name: problem.first[name] for name in sorted(needed) if name not in names.values()}
     if not needed <= {*names.values(), *fixed} <= set(kernel.parameters):
         raise InputError(
             f"{path} has the parameters {', '.join(found)}, "
