@@ -11,7 +11,8 @@ from support import cli, start, statuses, wait_for
 
 import tuner
 from tuner.backends.command.execute import KEPT_MIB, Execution, execute
-from tuner.backends.command.runtime import _judged
+from tuner.backends.command.place import Place
+from tuner.backends.command.running import _judged
 from tuner.backends.registry import load_kernel, problems_without_device
 from tuner.records.build import Build
 from tuner.records.command import Run
@@ -41,7 +42,7 @@ def test_a_program_is_built_run_confirmed_resumed_and_exported():
         default={"A": 2},
     )
     Path("my project/build.sh").write_text(
-        'echo $1 | tee -a builds.log; [ $1 = 5 ] && { echo "error: no fives"; exit 1; }\n'
+        'echo $1 | tee -a ../builds.log; [ $1 = 5 ] && { echo "error: no fives"; exit 1; }\n'
         'echo "A=$1" > $2/settings; ln -s $2/settings $2/link\n'
         'printf "#!/bin/sh\\n. $2/link; . ./body" > $2/prog; chmod +x $2/prog\n'
     )
@@ -65,7 +66,7 @@ def test_a_program_is_built_run_confirmed_resumed_and_exported():
         1,
         1,
     ]  # 3 other sizes
-    assert sorted(lines("my project/builds.log")) == [*"123456"] and not Path("my project/hit").exists()
+    assert sorted(lines("builds.log")) == [*"123456"] and not Path("my project/hit").exists()
 
     assert cli("optimize", spec, "--json").first["measured_now"] == 0
     assert lines("my project/runs.log") == runs
@@ -107,13 +108,13 @@ def test_wall_time_counts_and_no_process_outlives_its_run_or_its_deadline():
     result = tuner.optimize(write_spec({"run": ["sh", "-c", line]}), timeout_s=3)
     assert statuses(result) == {1: "timeout", 2: "ok"} and result.best.time_ms >= 10
     wait_for(lambda: not survivors())
-    assert execute(["sh", "-c", STRAYS], Path(), Path("build"), {}).status == 0
+    assert execute(["sh", "-c", STRAYS], Path(), Place(Path("place")), {}).status == 0
     assert len(lines("pids.log")) == 4 and not survivors()
 
 
 def test_killing_the_tuner_ends_a_build_with_all_that_it_started():
-    build = ["sh", "-c", f"{STRAYS}; touch started; sleep 600", "{build_dir}", "{A}"]
-    process = start("optimize", write_spec({"build": build, "run": ["{build_dir}/x"]}), "--jobs=1")
+    build = ["sh", "-c", f"cd ..; {STRAYS}; touch started; sleep 600", "{build_dir}", "{A}"]
+    process = start("optimize", write_spec({"build": build, "run": ["{build_dir}/x"]}, "p"), "--jobs=1")
     wait_for(Path("started").exists)
     process.send_signal(signal.SIGKILL)
     process.communicate()
@@ -142,7 +143,7 @@ def test_words_are_filled_in_and_left_out():
     assert words == ("prog", "5", "", "-a=0", "8x80", "{A} ${A} {1,2}")
 
 
-def test_the_fingerprint_has_what_is_read_and_not_what_is_written():
+def test_the_fingerprint_has_what_the_words_name_as_read_and_not_what_is_written():
     for name in (
         "a/k.cu",
         "a/inc/k.h",
@@ -165,7 +166,6 @@ def test_the_fingerprint_has_what_is_read_and_not_what_is_written():
 
     read = {"spec", "in64.bin", "fast.cfg", "k.cu", "inc/k.h"}
     assert files(["c++", "-Iinc", "k.cu", "-MF", "k.d", "-o", "{build_dir}/k"]) == read
-    assert files(["make", "OUT={build_dir}"]) == read | {"other.cu"}
     assert files(["make", "OUT={build_dir}"], files=["k.c*", "inc"]) == read
 
 
@@ -178,7 +178,7 @@ def test_a_program_that_writes_a_file_that_counts_as_its_input_is_flagged():
 @pytest.mark.parametrize("output", ["took 1.5e+03", "took 1,500", "took 0.0", "took 1.2.3", "nothing"])
 def test_a_time_that_cannot_be_right_is_no_time(output):
     with pytest.raises(Failure) as raised:
-        _judged(Run(("prog",), Path(), TOOK), Execution(0, output, 1))
+        _judged(Run(("prog",), Path(), Path(), TOOK), Execution(0, output, 1))
     assert raised.value.status == "launch_error" and raised.value.log == output
 
 
@@ -187,13 +187,20 @@ def test_a_time_that_cannot_be_right_is_no_time(output):
     [(r",([\d.]+),", "64,2.5,7"), (TOOK, "It took 2.5."), (r"^t=(\S+)$", "x\r\n\x1b[1mt=25e-1\x1b[0m\r\n")],
 )
 def test_a_time_is_found_in_a_row_a_sentence_and_colours(pattern, output):
-    assert _judged(Run(("prog",), Path(), pattern), Execution(0, output, 1)) == 2.5
+    assert _judged(Run(("prog",), Path(), Path(), pattern), Execution(0, output, 1)) == 2.5
 
 
 def test_of_endless_output_both_ends_are_kept():
     line = "echo first; head -c 40000000 /dev/zero; echo last"
-    output = execute(["sh", "-c", line], Path(), Path("build"), {}).output
+    output = execute(["sh", "-c", line], Path(), Place(Path("place")), {}).output
     assert output.startswith("first") and output.endswith("last\n") and len(output) < (3 * KEPT_MIB) << 20
+
+
+def test_the_last_time_counts_in_the_middle_of_long_output():
+    line = "echo took 1; yes chatter | head -c 9000000; echo; echo took 2; yes more | head -c 9000000"
+    spec = write_spec({"run": ["sh", "-c", line, "{A}"], "time_ms": TOOK}, parameters={"A": [1]})
+    with tuner.Objective(spec, iters=1) as objective:
+        assert objective.measure({"A": 1}).time_ms == 2
 
 
 @pytest.mark.parametrize(
@@ -210,6 +217,10 @@ def test_of_endless_output_both_ends_are_kept():
         ("{run: [prog], time_us: 'took'}", "one pair of brackets"),
         ("{run: [prog], time_us: (1), time_s: (1)}", "give one of time_us and time_s"),
         ("{run: [prog], time_ns: (1)}", "did you mean 'time_"),
+        ("{run: [prog], kernels: '(', checks_itself: true}", "command.kernels: not a regular expression"),
+        ("{run: [prog], kernels: k, time_s: (1)}", "give one of time_s and kernels"),
+        ("{run: [prog], constants: [k.h]}", "no such file"),
+        ("{run: [prog], root: src}", "does not hold the spec"),
         ("{run: [prog], files: [src]}", "no such file"),
         ("{run: [prog]}\nlaunch: {grid: 1}", "has no 'launch'"),
         ("{run: [./absent, '{A}']}", "cannot start ./absent"),

@@ -38,6 +38,7 @@ class DriftingRounds:
     """Everything slows and recovers by 3% as the rounds go on, with some noise on top."""
 
     patience_s = math.inf
+    at_a_time = 15
 
     def __init__(self, times):
         self.times, self.clock, self.noise = times, itertools.count(), random.Random(1)

@@ -51,6 +51,10 @@ class Backend(Language):
     def compile(self, program: Program, toolchain: Toolchain, arch: str, scratch: Path) -> Build:
         """Runs in a build worker, in the source's folder. Raises CompileFailure."""
 
+    def is_current(self, program: Program, build: Build) -> bool:
+        """Whether a cached build still stands, in a language whose key cannot name all that a build reads."""
+        return True
+
     def on_cluster(self, has_gpus: bool) -> Self:
         """Lets a language that runs on either kind of device choose one."""
         return self
@@ -59,8 +63,8 @@ class Backend(Language):
         """What its runtime needs built, once for each device model."""
         return None
 
-    @abstractmethod
     def open_runtime(
         self, gpu: int | None, hardware: Hardware, helpers: Build | None, scratch: Path
     ) -> Runtime:
-        """Runs in a measuring worker. `helpers` is the build of `helper_program`."""
+        """Runs in the usual measuring worker. `helpers` is the build of `helper_program`."""
+        raise NotImplementedError

@@ -1,6 +1,7 @@
 """Compiles on every core, through the cache, in workers that are replaced when a compiler takes one down."""
 
 import threading
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
@@ -91,23 +92,26 @@ class BuildPool:
         """A cached build comes back finished. `retry` compiles a cached failure again."""
         if program.others:
             return submit_each(partial(self.submit, retry=retry, arch=arch), program)
-        program, arch = BACKENDS[program.language].targeted(program, arch or self._arch)
+        backend = BACKENDS[program.language]
+        program, arch = backend.targeted(program, arch or self._arch)
         key = build_key(program, self.toolchain, arch)
         with self._lock:
             if key not in self._running:
                 build = self._cache.get(key)
-                if build and not (retry and build.error):
+                if build and not (retry and build.error) and backend.is_current(program, build):
                     return finished(build)
                 self._running[key] = _Order(self._threads.submit(self._build, key, program, arch))
             order = self._running[key]
             own = Future[Build]()
             order.waiting += 1
-        own.add_done_callback(partial(self._withdraw, key, order))
+        # A weak reference, or the two futures would keep each other, and so the build, in memory.
+        own.add_done_callback(partial(self._withdraw, key, weakref.ref(order)))
         order.future.add_done_callback(partial(_pass_on, own))
         return own
 
-    def _withdraw(self, key: str, order: _Order, own: Future[Build]) -> None:
-        if own.cancelled() and not order.future.done():
+    def _withdraw(self, key: str, reference: "weakref.ref[_Order]", own: Future[Build]) -> None:
+        order = reference()
+        if order and own.cancelled() and not order.future.done():
             with self._lock:
                 order.waiting -= 1
                 if not order.waiting and order.future.cancel():

@@ -26,7 +26,7 @@ class Compiler:
         try:
             build = backend.compile(program, toolchain, arch, self._scratch)
         except CompileFailure as failure:
-            build = Build(log=failure.log, error=str(failure), repeatable=failure.repeatable)
+            build = failure.as_build()
         except OSError as error:
             build = Build(error=f"the build failed: {error}", repeatable=False)
         elapsed_ms = round((time.perf_counter() - started) * 1e3, 1)

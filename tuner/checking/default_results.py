@@ -21,10 +21,11 @@ MOST_TRIED = 8
 class NoReference(TunerError):
     """The spec has no reference, and the configuration that should stand in for it fails."""
 
-    def __init__(self, measurement: Measurement) -> None:
+    def __init__(self, measurement: Measurement, message: str = "") -> None:
         super().__init__(
-            f"the spec has no reference, and the default that stands in for it fails ({measurement.status}); "
-            "give a `default` that works, or a `reference`"
+            message
+            or "the spec has no reference, and the default that stands in for it fails "
+            f"({measurement.status}); give a `default` that works, or a `reference`"
         )
         self.measurement = measurement
 

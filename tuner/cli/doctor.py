@@ -23,6 +23,7 @@ def command(device: flags.Device = None, json: flags.Json = False) -> None:
         ("cuTile", False, partial(_toolchain, "cutile", "nvrtc")),
         ("host compiler", False, partial(_toolchain, "host", "")),
         ("cuBLAS", False, _cublas),
+        ("CUPTI", False, _cupti),
         ("dashboard", False, partial(_package, "optuna-dashboard", "dashboard")),
         ("Ray", False, partial(_package, "ray", "ray")),
         ("PostgreSQL", False, partial(_package, "psycopg", "postgres")),
@@ -82,6 +83,12 @@ def _cublas() -> str:
         return f"{bindings} ({pathfinder.load_nvidia_dynamic_lib('cublas').abs_path})"
     except (RuntimeError, OSError) as error:
         raise MachineError(f"found no libcublas (the cublas extra){to_install('cublas')}") from error
+
+
+def _cupti() -> str:
+    from tuner.backends.command.libraries import find_cupti
+
+    return find_cupti()
 
 
 def _package(name: str, extra: str) -> str:

@@ -18,7 +18,10 @@ def command(
     output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
     kernel: Annotated[str | None, Argument(help="The spec; by default the one that was tuned.")] = None,
     format: Annotated[
-        str, Option(metavar="json|csv|cpp|python|vllm|winners", help="A table, or code with cubins.")
+        str,
+        Option(
+            metavar="json|csv|cpp|python|vllm|patch|winners", help="A table, code with cubins, or a diff."
+        ),
     ] = "json",
     max_variants: Annotated[
         int | None, Option(metavar="K", min=1, help="Use only the K configurations that lose least.")
@@ -29,7 +32,7 @@ def command(
     cache_dir: flags.CacheDir = None,
     json: flags.Json = False,
 ) -> None:
-    """Write the confirmed winners as a table, a C++ header, a Python package, or a file for the drop-in."""
+    """Write the confirmed winners as a table, C++, a Python package, a patch, or a file for the drop-in."""
     from tuner.backends.registry import load_kernel
     from tuner.export.versions import kept_for
     from tuner.export.write import export

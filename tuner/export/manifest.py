@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from tuner.export.entry import TableEntry
 from tuner.export.table import mean_loss
 from tuner.problem.spec.kernel import Kernel
+from tuner.records.checked_against import checked_against
 from tuner.records.hardware import Hardware
 from tuner.records.values import Value
 from tuner.run.latest import identity_of
@@ -93,9 +94,7 @@ def manifest_of(
         "spec": spec,
         "conf": conf,
         "identity": dict(identity),
-        "checked_against": "a reference"
-        if study.attributes["has_reference"]
-        else "the default configuration",
+        "checked_against": checked_against(study.attributes),
         "conditions": _conditions(kernel) if kernel and is_measured else None,
         "loss": round(mean_loss(entries), 4),
         "entries": [entry.to_json() for entry in entries],

@@ -4,10 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tuner.backends.command.reads import changed
 from tuner.backends.registry import BACKENDS, load_kernel
 from tuner.problem.language import OUTSIDE_VALUES
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.snapshot import SnapshotKernel
+from tuner.problem.subject import READS
 from tuner.run.latest import differences
 from tuner.study.kept import KERNEL, kept_snapshot
 from tuner.study.stored import StoredStudy, reading
@@ -34,8 +36,8 @@ def was_measured(kernel: Kernel, fingerprints: Fingerprints) -> bool:
 
 def changes_since(study: StoredStudy, kernel: Kernel) -> str:
     fingerprint = study.attributes["fingerprint"]
-    changed = differences(identity_among(kernel, [fingerprint]), fingerprint) or ["the spec's parameters"]
-    return f"{', '.join(changed)} changed since {study.name} was measured"
+    names = differences(identity_among(kernel, [fingerprint]), fingerprint) or ["the spec's parameters"]
+    return f"{', '.join(names)} changed since {study.name} was measured"
 
 
 def as_released(kernel: Kernel, fingerprints: Fingerprints) -> Kernel:
@@ -76,6 +78,22 @@ def as_measured(named: Kernel | None, studies: Sequence[StoredStudy]) -> Kernel 
         log.warning("%s; exporting what it measured", changes_since(keeper, today))
     with reading(keeper.database, keeper.name, KERNEL):
         return SnapshotKernel(snapshot, BACKENDS)
+
+
+def with_current_reads(
+    studies: Sequence[StoredStudy], kernel: Kernel | None, *, required: bool
+) -> list[StoredStudy]:
+    """Of a program's studies, those that have read what it would read today. If there are none, all."""
+    if not (kernel and kernel.command):
+        return list(studies)
+    changes = [changed(study.attributes.get(READS, {}), kernel.document.folder) for study in studies]
+    if not all(changes):
+        return [study for study, names in zip(studies, changes, strict=True) if not names]
+    cause = f"{', '.join(list(changes[-1])[:8])} changed since {studies[-1].name} was measured"
+    if required:
+        raise InputError(f"{cause}, so its winner may not fit today's files; tune again first")
+    log.warning("%s; exporting what it measured", cause)
+    return list(studies)
 
 
 def _has_other_parameters(study: StoredStudy, kernel: Kernel) -> bool:

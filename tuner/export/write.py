@@ -11,10 +11,11 @@ from typing import Any
 from tuner.export import manifest, winners
 from tuner.export.cpp import cpp_files
 from tuner.export.entry import TableEntry
+from tuner.export.patch import patch_files, require_constants
 from tuner.export.python import python_files
 from tuner.export.rules import Rules
 from tuner.export.table import entries_of, studies_of, studies_to_export
-from tuner.export.versions import as_measured, changes_since, identity_among, was_measured
+from tuner.export.versions import as_measured, changes_since, identity_among, was_measured, with_current_reads
 from tuner.export.vllm import vllm_files
 from tuner.problem.spec.kernel import Kernel
 from tuner.records.values import names_in
@@ -27,7 +28,7 @@ from tuner.system.replacing import replace_files
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("json", "csv", "cpp", "python", "vllm")
+FORMATS = ("json", "csv", "cpp", "python", "vllm", "patch")
 _TABLE_KEYS = ("time_ms", "vs_baseline", "loss", "confirmed", "replayed", "may_differ")
 
 
@@ -51,11 +52,17 @@ def export(
     is_code = format in ("cpp", "python")
     studies = studies_of(studies, kernel)
     kernel = as_measured(kernel, studies)
+    if format == "patch":
+        require_constants(kernel)
+        max_variants = 1
+    studies = with_current_reads(studies, kernel, required=format == "patch")
     measured = [study for study in studies if not study.attributes["replayed"]]
     fingerprints = [study.attributes["fingerprint"] for study in measured]
     identity = identity_among(kernel, fingerprints) if kernel else {}
     if kernel and measured and not was_measured(kernel, fingerprints):
         changes = changes_since(measured[-1], kernel)
+        if format == "patch":
+            raise InputError(f"{changes}, so its winner may not fit today's files; tune again first")
         if is_code:
             raise InputError(f"{changes}, and it has kept no source; tune again first, or export json or csv")
         log.warning("%s; exporting what it measured", changes)
@@ -67,6 +74,9 @@ def export(
         if not kernel:
             raise InputError(f"{format} needs the kernel's spec: tuner export SPEC --format {format}")
         files = (cpp_files if format == "cpp" else python_files)(Rules(kernel, entries, cache_dir))
+    elif format == "patch":
+        assert kernel
+        files = patch_files(kernel, entries)
     elif format == "vllm":
         files = vllm_files(entries)
     else:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 from tuner.checking.oracle import Observed
 from tuner.measure.inspector import Found
 from tuner.measure.measurer import Measurer
-from tuner.records.buffers import Dataset
 from tuner.records.candidate import Candidate
 from tuner.records.values import Configuration
 
@@ -70,11 +69,3 @@ class Arguments(Protocol):
     def implausible(self, time_ms: float) -> tuple[str, ...]:
         """Says so if no device could get through this data in that time."""
         return ()
-
-
-class ProgramsOwn(Arguments):
-    """A whole program makes its data itself."""
-
-    def load(self, runner: Runner, configuration: Configuration | None = None) -> None:
-        if not runner.measurer.holds(self):
-            runner.measurer.hold(self, [Dataset([])])

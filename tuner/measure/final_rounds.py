@@ -12,7 +12,6 @@ from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
 from tuner.records.winner import Timed, Winner
 
-MIN_ROUNDS = 15
 MAX_ROUNDS = 150
 RESOLUTION = 0.002
 """Gaps below this are ties however steady they are: they follow from where code and data happen to lie."""
@@ -29,6 +28,8 @@ class Rounds(Protocol):
     """What disturbed the timings; set when the rounds end."""
     patience_s: float
     """After this long, a close race is decided on the rounds so far."""
+    at_a_time: int
+    """How many rounds are held before each look at the outcome."""
 
     def enter(self, contestant: Contestant, /) -> Callable[[], Any]:
         """Checks a configuration, or with None the baseline, and returns what takes one sample of it.
@@ -46,17 +47,27 @@ class Disqualified(Exception):
 
 
 def confirm(
-    rounds: Rounds, finalists: Sequence[Configuration], default: Contestant, baseline: bool
+    rounds: Rounds,
+    finalists: Sequence[Configuration],
+    default: Contestant,
+    baseline: bool,
+    *,
+    default_may_win: bool = False,
 ) -> Winner:
-    """Only a finalist can win. Raises Disqualified for a contestant that fails."""
+    """Raises Disqualified for a contestant that fails.
+
+    Only a finalist can win, or if it may, the default. That wins a tie, so that noise changes nothing.
+    """
     contestants: list[Contestant] = [None] if baseline else []
     contestants += dict.fromkeys([*finalists, default] if default else finalists)
     timers = {}
     for contestant in contestants:
         with blaming(contestant):
             timers[contestant] = rounds.enter(contestant)
-    samples = _rounds(timers, finalists, rounds.patience_s)
+    samples = _rounds(timers, finalists, rounds)
     first = _fastest(samples, finalists)
+    if default and default_may_win and _gap(samples[default], samples[first])[0] <= 1 + RESOLUTION:
+        first = default
     time_ms = statistics.median(samples[first])
 
     def relative_ms(contestant: Contestant) -> float:
@@ -79,7 +90,7 @@ def confirm(
 
 
 def _rounds(
-    timers: Mapping[Contestant, Callable[[], float]], finalists: Sequence[Configuration], patience_s: float
+    timers: Mapping[Contestant, Callable[[], float]], finalists: Sequence[Configuration], rounds: Rounds
 ) -> dict[Contestant, list[float]]:
     samples: dict[Contestant, list[float]] = {contestant: [] for contestant in timers}
     order = list(timers)
@@ -90,11 +101,11 @@ def _rounds(
         for contestant in order:
             with blaming(contestant):
                 samples[contestant].append(timers[contestant]())
-        if done % MIN_ROUNDS == 0:
+        if done % rounds.at_a_time == 0:
             best = samples[_fastest(samples, finalists)]
             gaps = [_gap(times, best) for times in samples.values()]
             settled = all(high - low < 2 * RESOLUTION or low > 1.1 for low, high in gaps)
-            if settled or time.monotonic() - started > patience_s:
+            if settled or time.monotonic() - started > rounds.patience_s:
                 break
     return samples
 

@@ -64,7 +64,6 @@ class Inspector:
         """Datasets that are added later are for the finalists."""
         self.buffers = datasets[0].buffers
         self.has_arrays = bool(self.buffers)
-        """A whole program has none. Each of its runs checks itself, so none is made only to be checked."""
         self._in_use: int | None = 0
         self._is_narrowed = False
         self._errors: dict[tuple[int, str, bytes], Errors] = {}

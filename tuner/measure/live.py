@@ -43,6 +43,7 @@ class _LiveRounds:
     enter_built: Callable[[Contestant, Build | None], Callable[[], Any]]
     """Without a finalist's check, and in a build that may be another workload's."""
     patience_s: float
+    at_a_time: int
     flags: tuple[str, ...] = ()
 
 
@@ -144,6 +145,9 @@ class LiveDevice:
     def warnings(self, time_ms: float) -> tuple[str, ...]:
         return (*self.arguments.warnings, *self.arguments.implausible(time_ms))
 
+    def notes(self) -> dict[str, Any]:
+        return {}
+
     def launches(self, configuration: Configuration) -> list[dict[str, Any]]:
         return self.problem.launch_sizes(configuration, self.build(configuration).result())
 
@@ -195,8 +199,9 @@ class LiveDevice:
         self.arguments.load(self)
         if self._narrowed:
             self.measurer.call("narrow", self._narrowed, timeout_s=FIRST_TIMEOUT_S)
+        policy = self._options.policy
         entering = partial(self._enter, best_ms, []), partial(self._enter_built, best_ms)
-        rounds = _LiveRounds(*entering, self._options.policy.rounds_patience_s)
+        rounds = _LiveRounds(*entering, policy.rounds_patience_s, policy.rounds_at_a_time)
         try:
             yield rounds
         except (Failure, Disqualified, InputError):

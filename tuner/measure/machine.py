@@ -33,7 +33,7 @@ def local_pools(stack: ExitStack, kernel: Kernel, options: MeasureOptions) -> li
         raise InputError(f"--device {options.device}: a whole program's runs take turns; choose one GPU")
     if gpus:
         require_named_gpus(options)
-    start = partial(Worker, measurer.WORKER)
+    start = partial(Worker, backend.worker or measurer.WORKER)
     workers = [stack.enter_context(closing(start())) for _ in gpus or range(options.workers or 1)]
     asked = [
         in_background(partial(ask_driver, worker, "describe_gpu", gpu))

@@ -1,14 +1,13 @@
 """One GPU or core, and the replaceable worker that measures on it."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from tuner.backends.base import Backend
 from tuner.measure.inspector import HOUSEKEEPING_S
-from tuner.records.buffers import Dataset
 from tuner.records.build import Build
 from tuner.records.hardware import Hardware
 from tuner.records.measurement import Failure
@@ -91,7 +90,7 @@ class Measurer:
         self._set_up("open", self._backend, processor.gpu, processor.hardware, helpers)
         self._prepared = True
 
-    def hold(self, owner: object, datasets: list[Dataset]) -> Any:
+    def hold(self, owner: object, datasets: Sequence[object]) -> Any:
         """Gives the worker these datasets. Returns what it says of them."""
         self._loaded = None
         self.open()

@@ -7,19 +7,17 @@ from tuner.backends.registry import backend_of
 from tuner.checking.data import Data
 from tuner.checking.given import Given
 from tuner.checking.of_spec import oracle_of
-from tuner.checking.oracle import AllOf
-from tuner.measure.arguments import ProgramsOwn
 from tuner.measure.device_pool import DevicePool
 from tuner.measure.generated import GeneratedArguments
 from tuner.measure.live import CHECKS, LiveDevice
 from tuner.measure.options import MeasureOptions
 from tuner.measure.sanitizer import find_sanitizer
-from tuner.measure.timing import ProgramPolicy
 from tuner.measure.worker import Baseline
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.problem import FunctionProblem, ProgramProblem, SpecProblem, problem_of
 from tuner.problem.spec.snapshot import snapshot_of
 from tuner.problem.subject import Subject
+from tuner.records.checked_against import OWN_CHECK
 from tuner.records.objectives import in_fingerprint
 from tuner.records.values import Configuration, Workload
 from tuner.system.code_digest import behaviour_digest
@@ -44,7 +42,7 @@ def device_of(
             values = {**problem.context, **sizes, **problem.first}
             if not problem.kernel.broken_by(values):
                 visitor = problem.first
-            elif not device.subject.has_reference:
+            elif _needs_default(problem, device.subject):
                 raise InputError("the configuration that stands in for a reference is not legal there")
         other = problem_of(problem.kernel, {**problem.workload, **sizes}, devices.hardware, visitor)
         found = device_of(devices, other, options, given)
@@ -54,6 +52,13 @@ def device_of(
 
     device.resized = resized
     return device
+
+
+def _needs_default(problem: SpecProblem, subject: Subject) -> bool:
+    """Whether the default gives the right results."""
+    if isinstance(problem, ProgramProblem):
+        return problem.command.section.kernels is not None
+    return not subject.has_reference
 
 
 def _device_of(
@@ -69,10 +74,10 @@ def _device_of(
 
 
 def _of_program(devices: DevicePool, problem: ProgramProblem, options: MeasureOptions) -> LiveDevice:
-    """A program judges itself, by its exit status."""
-    options = replace(options, policy=ProgramPolicy(iters=options.policy.iters))
-    subject = _subject(devices, problem, options)
-    return LiveDevice(devices, subject, problem, ProgramsOwn(), AllOf([]), options)
+    from tuner.measure.program.device import ProgramDevice, options_for
+
+    options = options_for(problem, options)
+    return ProgramDevice(devices, _subject(devices, problem, options), problem, options)
 
 
 def _of_function(devices: DevicePool, problem: FunctionProblem, options: MeasureOptions) -> LiveDevice:
@@ -90,6 +95,8 @@ def _of_kernel(
     arguments = GeneratedArguments(data, oracle, devices.memory, devices.hardware, options.policy.cold_l2)
     subject = _subject(devices, problem, options)
     subject = replace(subject, has_reference=data.has_reference or not data.compared)
+    if data.has_check and not data.compared:
+        subject = replace(subject, checked_against=OWN_CHECK)
     from_python = data.identity() if problem.visitor is None else {}
     if from_python:
         subject = replace(subject, fingerprint=subject.fingerprint | from_python, invocation={})

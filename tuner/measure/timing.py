@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import ClassVar
 
 from tuner.system.errors import InputError
 
@@ -41,6 +42,7 @@ class Policy:
     """After this long, a noisy time is taken from the samples so far."""
     rounds_patience_s: float = 0.5
     """The same for a close race in the final rounds."""
+    rounds_at_a_time: ClassVar[int] = 15
 
     @classmethod
     def of(cls, warmup: int, iters: int | None, l2: str) -> "Policy":
@@ -86,6 +88,19 @@ class ProgramPolicy(Policy):
 
     def __str__(self) -> str:
         return f"the median of {self.iters or PROGRAM_RUNS} runs"
+
+
+class WatchedPolicy(Policy):
+    """How a program's kernels are timed. Their times repeat within 0.3%, and a run may take seconds."""
+
+    rounds_at_a_time = 3
+
+    def take_samples(self, open_timer: OpenTimer, best_ms: float, spill_bytes: int) -> list[float]:
+        with open_timer(None) as run:
+            return [run() for _ in range(self.iters or 1)]
+
+    def __str__(self) -> str:
+        return f"the kernels' GPU time in {f'{self.iters} runs' if self.iters else 'one run'}"
 
 
 def l2_of(timing: str) -> str:

@@ -203,7 +203,7 @@ class TimingWorker(ABC):
 
 
 class MeasuringWorker(TimingWorker):
-    """The worker of kernels and whole programs, whose arrays a runtime holds."""
+    """The worker of kernels, whose arrays a runtime holds."""
 
     _inspector: Inspector
 
@@ -251,8 +251,6 @@ class MeasuringWorker(TimingWorker):
     def vet(self, candidate: Candidate, instructions: Instructions) -> Report:
         """A finalist's check: on all data, and over enough launches for a race to show."""
         inspector = self._inspector
-        if not inspector.has_arrays:
-            return Report()
         evidence = replace(instructions.evidence(), validate=True)
         with inspector.bound(candidate) as launch:
             inspector.run(launch, 0, evidence)

@@ -1,6 +1,6 @@
 """What a study is about. A device describes it, and the study is named and matched by it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,12 @@ from tuner.problem.space import Space
 from tuner.records.hardware import Hardware
 from tuner.records.objectives import objective_of
 from tuner.records.values import Configuration, Workload
+from tuner.records.winner import LEADERS
 
+READS = "reads"
+"""The attribute that has what a program's builds and runs have read."""
+CHANGED_READ = "read "
+"""Starts each key of a fingerprint that sets its study apart from one which read something else."""
 TABLE_KERNEL = "table"
 """The kernel's name in the study of a table that was replayed without a spec."""
 
@@ -44,6 +49,14 @@ class Subject:
     """They follow the default, before any search."""
     snapshot: str | None = None
     """Its kernel's files as JSON, which the study keeps for exports."""
+
+    checked_against: str | None = None
+    """Where `has_reference` does not say it."""
+    changed_reads: Callable[[Mapping[str, str]], dict[str, str]] | None = None
+    """Where a study learns what it depends on as it goes: gives those of its READS that differ now."""
+    is_screened: bool = False
+    """Whether a parameter may be no tuning knob at all, so that each is first tried alone."""
+    most_finalists: int = LEADERS
 
     @property
     def objective(self) -> str:

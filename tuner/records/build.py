@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,7 +19,9 @@ _MACHINES_FAULT = re.compile(
     r"|Too many open files|Input/output error|Stale file handle|Resource temporarily unavailable"
     r"|Cannot allocate memory|(?i:out.of.memory)|memory exhausted|bad_alloc|Memory allocation failure"
     r"|\b(?:Killed|Terminated)\b|SIG(?:KILL|TERM|HUP|XFSZ|BUS)\b|signal (?:9|15)\b"
-    r"|exit status (?:137|143)).*",
+    r"|exit status (?:12[67]|137|143)|\] Error 127\b|\[code=127\]"
+    r"|^g?make\S*: \S+: No such file or directory$"
+    r"|No CMAKE_\w+_COMPILER could be found|Failed to find nvcc).*",
     re.MULTILINE,
 )
 
@@ -99,6 +102,8 @@ class Build:
     """False where a compiler crashed or the machine failed it, which need not happen again: not cached."""
     parts: tuple["Build", ...] = ()
     """One for each source, where there are several. Only the parts are cached."""
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """For a whole program: each file or setting that the build turned out to depend on, with its digest."""
 
     @property
     def resources(self) -> dict[str, int]:
@@ -122,7 +127,7 @@ class Rehearsed(Build):
 
 
 def machines_fault(messages: str) -> str:
-    """The line that shows a build to have failed for want of room or memory, or by being killed; else ""."""
+    """The line, if any, that shows a build to have been killed, or to lack room, memory or a tool."""
     return match[0][:300] if (match := _MACHINES_FAULT.search(messages)) else ""
 
 
@@ -144,4 +149,8 @@ class CompileFailure(Exception):
         ]
         fault = machines_fault(log)
         super().__init__(fault or (errors or lines)[0][:300])
-        self.log, self.repeatable = log, repeatable and not fault
+        self.log = log
+        self.repeatable = repeatable and not fault
+
+    def as_build(self) -> Build:
+        return Build(log=self.log, error=str(self), repeatable=self.repeatable)

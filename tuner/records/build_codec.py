@@ -39,12 +39,13 @@ def build_key(program: Program, toolchain: Toolchain, arch: str) -> str:
 def build_to_json(build: Build) -> Json:
     """All but the image."""
     functions = list(map(_function_to_json, build.functions))
-    return {"functions": functions} | {key: getattr(build, key) for key in _BUILD}
+    reads = {"reads": dict(build.reads)} if build.reads else {}
+    return {"functions": functions} | reads | {key: getattr(build, key) for key in _BUILD}
 
 
 def build_from_json(stored: Mapping[str, Any], image: bytes) -> Build:
     functions = tuple(map(_function_from_json, stored["functions"]))
-    return Build(image, functions, **{key: stored[key] for key in _BUILD})
+    return Build(image, functions, reads=stored.get("reads", {}), **{key: stored[key] for key in _BUILD})
 
 
 def _function_to_json(function: Function) -> Json:

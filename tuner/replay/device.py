@@ -70,6 +70,9 @@ class ReplayDevice:
     ) -> Measurement:
         return replace(self._rows[configuration], params=configuration)
 
+    def notes(self) -> dict[str, Any]:
+        return {}
+
     def launches(self, configuration: Configuration) -> list[dict[str, Any]]:
         return self._problem.launch_sizes(configuration) if self._problem else []
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from tuner.records.checked_against import doubt_about
 from tuner.records.measurement import Measurement
 from tuner.records.reach import Reach, reaches_of
 from tuner.records.values import show_all
@@ -31,8 +32,8 @@ def lines(study: StudyResult, shown_causes: Collection[str] = ()) -> Iterator[tu
         yield from _verdict(study, study.best)
     else:
         yield "Winner", "none: no configuration is valid"
-    if not about["has_reference"]:
-        yield "Checked", "against the default configuration's outputs only: there is no reference"
+    if doubt_about(about) and study.best:
+        yield "Checked", doubt_about(about)
     now = f"{study.measured_now:,} {'replayed' if study.replayed else 'measured'} now"
     left_out = f"; {about['left_out']:,} not recorded and left out" if about["left_out"] else ""
     yield "Trials", f"{show_counts(study.counts)} ({now}){left_out}"

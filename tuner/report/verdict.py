@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PurePath
 
+from tuner.records.checked_against import doubt_about
 from tuner.report import markup
 from tuner.report.columns import Columns
 from tuner.report.markup import Html, tag
@@ -105,8 +106,8 @@ def _warnings(study: Columns) -> Iterator[str]:
         yield "The winner is unconfirmed: it was the best of the search, and was not measured again."
     if not about["finished"]:
         yield "The study is running, interrupted or newly merged; `tuner optimize` finishes it."
-    if not about["has_reference"]:
-        yield "There is no reference: outputs were checked against the default configuration's only."
+    if doubt_about(about):
+        yield f"Results were checked {doubt_about(about)}."
     outside = len(result.measurements) - len(study.measurements)
     if outside:
         yield f"Trials outside the latest space cannot win, and are left out below: {outside:,}."

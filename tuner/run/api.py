@@ -18,7 +18,7 @@ from tuner.run.options import DEFAULT_STORAGE, Options
 from tuner.run.other_sizes import check_other_sizes
 from tuner.run.ranges import prepare_for_range, tune_ranges
 from tuner.run.results import Compromise, Result, StudyResult, best_for_all
-from tuner.run.session import OpenStudies, open_devices
+from tuner.run.session import OpenStudies, open_devices, with_usual_trials
 from tuner.run.tuning import Watcher, tune
 from tuner.study.database import Database
 
@@ -96,7 +96,8 @@ def optimize(
             inputs in order, and returns the outputs or writes them.
         objective: What the winner has the least of: "time", "energy" a run, or their product "edp".
         sampler: "auto", "grid", "tpe", "random", "gp", or any Optuna sampler.
-        trials: How many configurations each study is to hold; all for the grid, else 100.
+        trials: How many configurations each study is to hold; all for the grid, else 100, or 48 for a
+            program whose kernels are watched.
         time_s: Stops searching after this long, shared among the workloads.
         patience: Stops after this many configurations without a gain of 1%.
         seed: Seeds the sampler.
@@ -134,6 +135,7 @@ def optimize(
         tuned = tuned_of(
             kernel or DEFAULT_KERNEL, keys, workloads, inputs, reference, check, baseline, options.conf
         )
+    options = with_usual_trials(options, tuned.kernel)
     weighted = tuned.workloads
     database = Database(options.storage)
     with ExitStack() as stack:

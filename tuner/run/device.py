@@ -61,5 +61,8 @@ class Device(Protocol):
     def warnings(self, time_ms: float) -> tuple[str, ...]:
         """Reasons not to trust a winner with this time."""
 
+    def notes(self) -> dict[str, Any]:
+        """Attributes of the study that only measuring has shown."""
+
     def launches(self, configuration: Configuration) -> list[dict[str, Any]]:
         """Grid, block and the like, for showing."""

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from tuner.checking.default_results import NoReference
 from tuner.records.build import Build, machines_fault
 from tuner.records.measurement import Measurement
-from tuner.records.values import Configuration, show_all
+from tuner.records.values import Configuration, Value, show_all
 from tuner.records.verdict import Verdict
-from tuner.records.winner import LEADERS, Winner, leaders
+from tuner.records.winner import Winner, leaders
 from tuner.run.device import Device
 from tuner.run.energy import leader_by_energy, with_energy
 from tuner.run.options import Options
@@ -54,7 +54,7 @@ class Job:
         self.measured_now = 0
         self.winner: Winner | None = None
         self.abandoned = False
-        self.most_finalists = LEADERS
+        self.most_finalists = self.subject.most_finalists
         legal = self.subject.space.members(m.params for m in record.measurements)
         self.current = {m.params: m for m in record.measurements if m.params in legal}
         """The study's measurements that today's space has."""
@@ -71,6 +71,8 @@ class Job:
         self.best_ms = min((m.cost for m in self.current.values() if not is_stale(m)), default=math.inf)
         self._least_energy = leader_by_energy(self.current.values())
         self._causes: set[str] = set()
+        self.dropped: dict[str, Value] = {}
+        """The parameters that the search leaves at these values."""
 
     @property
     def own(self) -> list[Measurement]:
@@ -96,6 +98,9 @@ class Job:
         return measurement
 
     def add(self, measurement: Measurement, started: datetime) -> None:
+        for key, value in self.device.notes().items():
+            earlier = self.record.attributes.get(key)
+            self.record.note_if_new(key, earlier | value if isinstance(earlier, dict) else value)
         self.record.add(measurement, started)
         self.current[measurement.params] = measurement
         self.best_ms = min(self.best_ms, measurement.cost)

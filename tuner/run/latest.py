@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from tuner.problem.subject import CHANGED_READ
 from tuner.records.values import show_all
 from tuner.study.stored import StoredStudy
 
@@ -12,7 +13,7 @@ def identity_of(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {
         k: v
         for k, v in attributes["fingerprint"].items()
-        if k not in ("device", "toolchain", "timing", "objective")
+        if k not in ("device", "toolchain", "timing", "objective") and not k.startswith(CHANGED_READ)
     }
 
 

@@ -45,8 +45,9 @@ def precompile(
     with BuildPool(toolchain, arch, Cache(options.cache_dir), options.jobs, guard) as pool:
         choose_compiler(pool, kernel, options.backend)
         total = sum(map(len, grids))
+        ahead = 16 if kernel.steps else 2  # A whole program's builds are large.
         for done in range(1, total + 1):
-            for problem, configuration in islice(wanted, 16 * pool.jobs - len(pending)):
+            for problem, configuration in islice(wanted, ahead * pool.jobs - len(pending)):
                 program = problem.program(configuration)
                 future = pool.submit(program, retry=options.retry_failed)
                 pending.append(

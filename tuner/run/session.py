@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -28,13 +29,23 @@ from tuner.run.pipeline import PREPARED_AHEAD
 from tuner.run.steering import Steering
 from tuner.search.choose import budget_of
 from tuner.study.database import Database
-from tuner.study.identity import StudyIndex, study_name
+from tuner.study.identity import StudyIndex, after_edits, study_name
 from tuner.study.record import Record
 from tuner.study.stored import StoredStudy, current_studies
 from tuner.study.writer import Writer
 from tuner.system.errors import InputError, MachineError
 
 log = logging.getLogger(__name__)
+
+WATCHED_TRIALS = 48
+
+
+def with_usual_trials(options: Options, kernel: Kernel | None) -> Options:
+    """A program's kernels are watched for whole runs, which take a second each at best."""
+    is_watched = kernel and kernel.command and kernel.command.section.kernels is not None
+    if is_watched and not options.trials and options.sampler != "grid":
+        return replace(options, trials=WATCHED_TRIALS)
+    return options
 
 
 def open_devices(
@@ -188,8 +199,13 @@ class OpenStudies:
             models = len({device.subject.hardware.name for device in devices})
             self._has_workloads |= len(devices) > models
             self._has_models = models > 1
-        names = [study_name(d.subject, options.study, self._has_workloads, self._has_models) for d in devices]
+        name_of = partial(
+            study_name, chosen=options.study, workloads=self._has_workloads, models=self._has_models
+        )
         known = self._database.study_attributes(self._prefix) if devices else {}
+        for device in devices:
+            device.subject = after_edits(device.subject, name_of, known)
+        names = [name_of(device.subject) for device in devices]
         names = [str(known.get(name, {}).get("lineage", name)) for name in names]
         new = {
             name: (device, weight)

@@ -21,7 +21,7 @@ from tuner.records.keys import contest_key
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
 from tuner.records.winner import Winner, leaders
-from tuner.run import pipeline
+from tuner.run import pipeline, screening
 from tuner.run.device import Device
 from tuner.run.energy import finalists_by_energy, with_recorded_energy
 from tuner.run.job import Job, Progress
@@ -48,6 +48,8 @@ def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
     """Leaves each job with its `winner`."""
     end = time.monotonic() + (options.time_s or math.inf)
     pipeline.run([job for job in jobs if job.stale], lambda job, _: _recheck(job, watch))
+    if options.sampler == "auto":
+        _screen(jobs, options, end, watch)
     pipeline.run(
         [job for job in jobs if not job.abandoned and _wanted(job, options)],
         lambda job, turns: _search(job, options, (end - time.monotonic()) / turns, watch),
@@ -72,14 +74,41 @@ def _recheck(job: Job, watch: Watcher) -> Task:
     return Task(job.stale, observe, retry=True)
 
 
+def _screen(jobs: Sequence[Job], options: Options, end: float, watch: Watcher) -> None:
+    def untried(job: Job) -> list[Configuration]:
+        varied = list(chain(*screening.variations(job.subject).values()))
+        tried_first = [job.subject.default, *varied] if job.subject.default and varied else []
+        return [c for c in tried_first if c not in job.current][: _wanted(job, options)]
+
+    def task(job: Job, _: int) -> Task:
+        report = _reporter(job, end, watch)
+        total = len(job.own) + _wanted(job, options)
+
+        def observe(measurement: Measurement) -> bool:
+            report(measurement, len(job.own), total - len(job.own))
+            return time.monotonic() < end
+
+        return Task(untried(job), observe, retry=options.retry_failed)
+
+    pipeline.run([job for job in jobs if not job.abandoned and untried(job)], task)
+    for job in jobs:
+        job.dropped = screening.dropped(job.subject, job.current)
+        for name, value in job.dropped.items():
+            log.info("%s", screening.note_on(name, value))
+
+
 def _wanted(job: Job, options: Options) -> int:
     if _Patience(options.patience, job.own).is_over:
         return 0
-    return max(budget_of(options, job.subject.space) - len(job.own), 0)
+    wanted = budget_of(options, job.subject.space) - len(job.own)
+    if job.dropped:
+        space = screening.without(job.subject.space, job.dropped)
+        wanted = min(wanted, (space.size or space.combinations) - len(space.members(job.current)))
+    return max(wanted, 0)
 
 
 def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
-    space = job.subject.space
+    space = screening.without(job.subject.space, job.dropped)
     deadline = time.monotonic() + share_s
     wanted = _wanted(job, options)
     before = len(job.own)
@@ -87,8 +116,10 @@ def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
     report = _reporter(job, deadline, watch)
     numbers = count(1)
     search = make_search(options, space, job.related)
+    searched = space.members(job.current) if job.dropped else job.current
     for measurement in job.current.values():
-        search.observe(measurement)
+        if measurement.params in searched:
+            search.observe(measurement)
     named = dict.fromkeys(filter(None, [job.subject.default, *job.subject.measured_first]))
     legal = space.members(named)
     first = [c for c in named if c in legal and c not in job.current]
@@ -182,13 +213,18 @@ def _decide(
         if objective != "time":
             winner = with_recorded_energy(winner, finalists, usual)
     else:
-        decide = confirm if objective == "time" else partial(confirm_by_energy, objective)
+        contestants = [m.params for m in finalists], default, baseline
         with opening as rounds:
-            winner = decide(rounds, [m.params for m in finalists], default, baseline)
+            if objective == "time":
+                may_win = any(m.params == default for m in job.eligible)
+                winner = confirm(rounds, *contestants, default_may_win=may_win)
+            else:
+                winner = confirm_by_energy(objective, rounds, *contestants)
         warnings = (
             *device.warnings(winner.time_ms),
             *winner.warnings,
             *idle_parameters(job.current.values()),
+            *(screening.note_on(name, value) for name, value in job.dropped.items()),
         )
         winner = replace(winner, flags=rounds.flags, warnings=warnings)
     with blaming(winner.params):

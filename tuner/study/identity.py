@@ -2,10 +2,12 @@
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from tuner.problem.subject import TABLE_KERNEL, Subject
+from tuner.problem.subject import CHANGED_READ, READS, TABLE_KERNEL, Subject
 from tuner.records.values import Workload, show, show_all
 from tuner.study.stored import StoredStudy
 from tuner.system.digest import digest
@@ -13,6 +15,7 @@ from tuner.system.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_CHANGES_NAMED = 8
 _READABLE = ("device", "toolchain", "timing", "workload", "kernel", "objective")
 
 
@@ -37,6 +40,28 @@ def study_name(subject: Subject, chosen: str | None, workloads: bool, models: bo
         parts.insert(0, "replayed")
     parts.append(digest(_conditions(subject))[:8])
     return re.sub(r"[^\w.]+", "-", " ".join(parts))
+
+
+def after_edits(
+    subject: Subject, name_of: Callable[[Subject], str], known: Mapping[str, Mapping[str, Any]]
+) -> Subject:
+    """What a program reads is known only once it has run, so no fingerprint can hold it from the start.
+
+    Where the study of a fingerprint has read something that differs today, that joins the fingerprint, which
+    then names another study. Undoing the edit leads back to the first. `known` has each study's attributes.
+    """
+    visited = set()
+    while subject.changed_reads and (name := name_of(subject)) in known and name not in visited:
+        visited.add(name)
+        attributes = known[name]
+        while attributes.get("successor") in known:
+            attributes = known[attributes["successor"]]
+        changes = {"the way to tell what it reads": ""}
+        if READS in attributes:
+            changes = subject.changed_reads(attributes[READS])
+        added = {CHANGED_READ + key: digest(name, state)[:16] for key, state in sorted(changes.items())}
+        subject = replace(subject, fingerprint=subject.fingerprint | added)
+    return subject
 
 
 def workload_prefix(subject: Subject) -> str:
@@ -97,10 +122,12 @@ def _changes(study: StoredStudy, subject: Subject) -> str:
         "workload": workload,
     }
     new = {"objective": "time"} | _conditions(subject)
-    return "; ".join(
+    changes = [
         f"the {key} changed from '{old.get(key)}' to '{new.get(key)}'"
         if key in _READABLE
-        else f"{key} changed"
+        else f"{key.removeprefix(CHANGED_READ)} changed"
         for key in {**old, **new}
         if old.get(key) != new.get(key)
-    )
+    ]
+    more = [f"and {len(changes) - _CHANGES_NAMED:,} more"] if len(changes) > _CHANGES_NAMED else []
+    return "; ".join([*changes[:_CHANGES_NAMED], *more])

@@ -9,7 +9,8 @@ from itertools import count
 from typing import Any
 
 from tuner.problem.space import Axis
-from tuner.problem.subject import Subject
+from tuner.problem.subject import READS, Subject
+from tuner.records import checked_against
 from tuner.records.build import Build
 from tuner.records.codecs import hardware_to_json, winner_from_json, winner_to_json
 from tuner.records.measurement import Measurement
@@ -53,6 +54,10 @@ class Record:
             changes.append(partial(rows.supersede, study=stored.name, numbers=numbers))
             self._trials = {}
             self.attributes["contest"] = ""
+        if subject.changed_reads:
+            self.attributes.setdefault(READS, {})
+        if subject.checked_against:
+            self.attributes[checked_against.ATTRIBUTE] = subject.checked_against
         if subject.checked_under:
             self.attributes["checked_under"] = subject.checked_under
         if stored and self._axes == stored.axes:

@@ -64,6 +64,8 @@ class _Study(_Pointer):
     bytes: float | None
     invocation: dict[str, Any]
     finished: bool
+    reads: NotRequired[dict[str, str]]
+    checked_against: NotRequired[str]
     other_sizes: NotRequired[_OtherSizes]
 
 

@@ -1,6 +1,7 @@
 """Reads the files that users write, with a size limit and errors that name the file."""
 
 import gzip
+import shutil
 import zlib
 from pathlib import Path
 
@@ -32,3 +33,10 @@ def read_text(path: Path, limit_mib: int) -> str:
 def under(root: Path, path: Path) -> Path:
     """Where a copy of another machine's file lies, by its whole path."""
     return root / path.relative_to(path.anchor)
+
+
+def lack_of_room(scratch: Path) -> str:
+    """Says so if its disk is full. A tool that fails there may blame a file that was cut off."""
+    if shutil.disk_usage(scratch).free >= 16 * MIB:
+        return ""
+    return f"{scratch.parent}: No space left on device; set TMPDIR to a folder with room"

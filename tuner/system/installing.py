@@ -8,6 +8,7 @@ BEFORE_COMMAND = "; run: "
 EXTRAS = {
     "cu13": ["cuda-toolkit[nvrtc,nvcc,tileiras,cudart,cccl,crt]>=13.5,<14"],
     "cublas": ["nvmath-python>=1,<2", "nvidia-cublas>=13,<14"],
+    "cupti": ["nvidia-cuda-cupti>=13,<14"],
     "cutile": ["cuda-tile>=1.9,<2"],
     "dashboard": ["optuna-dashboard>=0.21,<1"],
     "postgres": ["psycopg[binary]>=3.2,<4"],

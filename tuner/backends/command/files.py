@@ -1,16 +1,22 @@
-"""Which files a program's commands read. They go into the fingerprint, and the build's into its key."""
+"""The files that a spec's commands name. They go into the fingerprint, and the build's into its key.
+
+What the commands really read is known only once they have run; see reads.py.
+"""
 
 import glob
 import hashlib
+import json
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from tuner.backends.command.reads import is_database, starts_with
 from tuner.backends.cxx.source import read_source
 from tuner.problem.spec.command import ANY_NUMBER, ProgramFiles, Spellings
 from tuner.records.command import BUILD_DIR
@@ -19,9 +25,6 @@ from tuner.system.errors import InputError
 MAX_FILES = 20_000
 
 _CXX = {".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl"}
-_CODE = {*_CXX, ".f", ".f90", ".go", ".rs", ".s", ".ptx", ".mk", ".cmake"}
-_RECIPES = {"makefile", "gnumakefile", "cmakelists.txt", "meson.build", "cargo.toml"}
-_COMPILER = re.compile(r"(?:^|[/-])(?:cc|c\+\+|gcc|g\+\+|clang(?:\+\+)?|nvcc|nvc\+*|mpic\S+)(?:-[\d.]+)?$")
 _WRITES = re.compile(r">+|-o|-MF|--?(?:out|output|log)(?:[-_]?(?:file|path))?", re.IGNORECASE)
 _SYSTEM = ("/dev/", "/proc/", "/sys/")
 
@@ -62,19 +65,14 @@ def read_files(spec: Path, build: Spellings, run: Spellings, listed: Sequence[Pa
     named = list(_paths(parts, folder))
     sources = [path for path in named if path.is_file()]
     searched = [path for path in named if path.is_dir()]
-    if build and not listed and not any(map(_COMPILER.search, parts[:2])):
-        # Make or a script reads what it likes, and a cached build must never outlive an edit.
-        projects = [folder, *(path for path in searched if not _is_installed(path, folder))]
-        sources += [
-            path for path in _below(projects) if path.suffix.lower() in _CODE or path.name.lower() in _RECIPES
-        ]
     sources += _below(listed)
     for path in [*dict.fromkeys(sources)]:
         if path.suffix.lower() in _CXX and path in named:
             own = [place for place in searched if not _is_installed(place, folder)]
             sources += read_source(path, own).files
     inputs = [path for path in _paths(_read_parts(run), folder) if path.is_file()]
-    sources, inputs = ([path for path in paths if path != spec] for paths in (sources, inputs))
+    sources = [path for path in sources if path != spec]
+    inputs = [path for path in inputs if path != spec]
     stamps = {path: stamp(path) for path in sources}
     for_build = _digests(sources, folder) | _tool(build)
     for_run = _digests(inputs, folder) | _tool(run)
@@ -113,10 +111,10 @@ def _is_installed(path: Path, folder: Path) -> bool:
 
 
 def _below(paths: Iterable[Path]) -> list[Path]:
-    """The files themselves, and those in the folders. Hidden folders and Python environments are left out."""
+    """The files themselves, and those in the folders, but not what the tuner or Python has put there."""
 
     def walk(path: Path) -> Iterator[Path]:
-        if path.is_file():
+        if path.is_file() and not _is_the_tuners(path):
             yield path
         for parent, folders, names in os.walk(path):
             folders[:] = [
@@ -124,7 +122,8 @@ def _below(paths: Iterable[Path]) -> list[Path]:
                 for name in sorted(folders)
                 if not name.startswith((".", "__pycache__")) and not Path(parent, name, "pyvenv.cfg").exists()
             ]
-            yield from (Path(parent, name) for name in sorted(names) if Path(parent, name).is_file())
+            files = (Path(parent, name) for name in sorted(names))
+            yield from (file for file in files if file.is_file() and not _is_the_tuners(file))
 
     found: list[Path] = []
     for path in dict.fromkeys(paths):
@@ -135,6 +134,22 @@ def _below(paths: Iterable[Path]) -> list[Path]:
                 "built from under command.files"
             )
     return found
+
+
+def _is_the_tuners(path: Path) -> bool:
+    """A database with what belongs to it, or a file of an export."""
+    if is_database(path) or is_database(path.with_name(re.sub(r"(?<=\.db).+", "", path.name))):
+        return True
+    return any(path in _exported_to(folder) for folder in path.parents[:2])
+
+
+def _exported_to(folder: Path) -> set[Path]:
+    manifest = folder / "manifest.json"
+    if not starts_with(manifest, b'{\n  "tuner_export"'):
+        return set()
+    with suppress(ValueError, KeyError):
+        return {manifest, *(folder / name for name in json.loads(manifest.read_bytes())["files"])}
+    return {manifest}
 
 
 def _tool(words: Spellings) -> dict[str, str]:

@@ -18,12 +18,14 @@ from pathlib import Path
 _SET_CHILD_SUBREAPER = 36
 
 
-def main(report: int, words: list[str]) -> None:
+def main(report: int, environment: dict[str, str], words: list[str]) -> None:
     if sys.platform == "linux":  # Orphans then become children of this process.
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     started = time.perf_counter()
     try:
-        child = subprocess.Popen(words, stdin=subprocess.DEVNULL, start_new_session=True)
+        child = subprocess.Popen(
+            words, stdin=subprocess.DEVNULL, env=os.environ | environment, start_new_session=True
+        )
     except OSError as error:
         os.write(report, json.dumps({"error": error.strerror}).encode())
         return
@@ -57,4 +59,4 @@ def _end_orphans() -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2:])
+    main(int(sys.argv[1]), json.loads(sys.argv[2]), sys.argv[3:])

@@ -3,15 +3,13 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from tuner.records.build import CompileFailure, Program, Toolchain
+from tuner.system.files import lack_of_room
 from tuner.system.process import describe_exit
-
-_ROOM_BYTES = 16 << 20
 
 
 def options_of(program: Program) -> list[str]:
@@ -45,9 +43,6 @@ def run_compiler(
     log += (result.stdout + result.stderr).decode(errors="replace")
     if result.returncode or not output.exists():
         ending = f"{Path(command[0]).name} ended with {describe_exit(result.returncode)}"
-        if (
-            shutil.disk_usage(scratch).free < _ROOM_BYTES
-        ):  # A tool may just have read a file that was cut off.
-            ending += f"\n{scratch.parent}: No space left on device; set TMPDIR to a folder with room"
-        raise CompileFailure(f"{log}\n{ending}", repeatable=result.returncode >= 0)
+        log = "\n".join(filter(None, [log, ending, lack_of_room(scratch)]))
+        raise CompileFailure(log, repeatable=result.returncode >= 0)
     return output.read_bytes(), log

@@ -12,9 +12,7 @@ from tuner.backends.cxx.toolchains import cuda_toolchain
 from tuner.backends.function.libraries import GPU_LIBRARIES
 from tuner.backends.function.source import IN_TOOLCHAIN, FunctionSource, read_source, version_of
 from tuner.backends.gpu.backend import check_program
-from tuner.backends.runtime import Runtime
 from tuner.records.build import Build, Program, Toolchain
-from tuner.records.hardware import Hardware
 from tuner.system.errors import InputError, MachineError
 
 if TYPE_CHECKING:
@@ -73,8 +71,3 @@ class PythonFunctions(Backend):
             return None
         cuda_toolchain("nvrtc")  # It raises, with the remedy.
         return check_program()
-
-    def open_runtime(
-        self, gpu: int | None, hardware: Hardware, helpers: Build | None, scratch: Path
-    ) -> Runtime:
-        raise NotImplementedError("its worker opens one of its own")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tuner.backends.cxx.source import CxxSource, read_source
+from tuner.backends.cxx.symbols import demangled
 from tuner.backends.cxx.toolchains import cuda_toolchain, host_toolchain
 from tuner.init.draft import Draft
 from tuner.init.starter import compile_errors, names
@@ -14,7 +15,7 @@ from tuner.init.starter.choice import chosen_kernel, is_overloaded, kernels_in
 from tuner.init.starter.macros import FixedMacro, Macros
 from tuner.init.starter.template import KernelTemplate
 from tuner.init.survey.compiler import Preprocessed, ProbeCompiler
-from tuner.init.survey.debug_types import CType, DeviceVariable, demangled, read_types
+from tuner.init.survey.debug_types import CType, DeviceVariable, read_types
 from tuner.init.survey.host_code import HostCode
 from tuner.init.survey.kernel_copy import kernel_copy
 from tuner.init.survey.launches import find_launch

@@ -1,15 +1,14 @@
 """A kernel's argument types and its file's device variables, from the compiler's debug information."""
 
-import ctypes
 import io
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
+from tuner.backends.cxx.symbols import demangled
 from tuner.init.survey.compiler import PROBE
 
 _ENCODINGS = {2: "bool", 3: "complex", 4: "float", 5: "int", 6: "int", 7: "uint", 8: "uint", 16: "uint"}
@@ -94,16 +93,6 @@ def read_types(image: bytes) -> tuple[list[CType], list[DeviceVariable]]:
                     DeviceVariable(symbol, demangled(symbol), _read_type(_type_of(entry)), space)
                 )
     return arguments, variables
-
-
-def demangled(symbol: str) -> str:
-    """The name of a linker's symbol as the source would write it."""
-    if not symbol.startswith("_Z"):
-        return symbol
-    demangle = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"]
-    demangle.restype = ctypes.c_char_p
-    name = (demangle(symbol.encode(), None, None, None) or symbol.encode()).decode()
-    return re.sub(r"\(anonymous namespace\)::|_INTERNAL_\w+::", "", name)
 
 
 def _attribute(entry: Any, name: str) -> Any:

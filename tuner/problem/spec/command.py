@@ -3,22 +3,27 @@
 import glob
 import logging
 import re
+import shutil
+import tempfile
+import weakref
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, product
 from pathlib import Path, PurePosixPath
 
 from tuner.problem.expressions import Expression
 from tuner.problem.language import Language, Source
 from tuner.problem.space import MAX_VALUES, Axis
+from tuner.problem.spec.constant_files import ConstantFiles, root_of
 from tuner.problem.spec.document import Document
 from tuner.problem.spec.schema import CommandSection, Spec
 from tuner.problem.spec.scope import Scope, applies
 from tuner.problem.spec.variants import Variant
-from tuner.records.build import Program
-from tuner.records.command import BUILD_DIR, Run
+from tuner.records.build import COMPILE_LIMIT_S, Program
+from tuner.records.command import BUILD_DIR, CommandProgram, Run
 from tuner.records.values import IDENTIFIER, Value, macro_text
 from tuner.system.digest import digest
 from tuner.system.errors import InputError, did_you_mean
@@ -63,11 +68,11 @@ class ProgramLanguage(Language):
         """`path` is the spec's. `listed` are the files that it declares beside those in the words."""
 
 
-def program_name(section: CommandSection) -> str:
+def program_name(run: Sequence[str]) -> str:
     """`bench` for `[python, bench.py]`, and for `["{build_dir}/bench", 5]`."""
-    words = [word for word in section.run if re.fullmatch(r"[^-\s=][^\s=]*", word)]
+    words = [word for word in run if re.fullmatch(r"[^-\s=][^\s=]*", word)]
     named = [word for word in words if re.search(r"/|\.[A-Za-z]\w*$", word)]
-    stem = PurePosixPath(_PLACE.sub("", next(iter(named), section.run[0]))).stem
+    stem = PurePosixPath(_PLACE.sub("", next(iter(named), run[0]))).stem
     return re.sub(r"\W+", "_", stem).strip("_") or "program"
 
 
@@ -91,47 +96,79 @@ class Command:
     """`known` are the names that its words may use."""
 
     def __init__(
-        self, spec: Spec, scope: Scope, variant: Variant, axes: Sequence[Axis], known: Collection[str]
+        self,
+        spec: Spec,
+        scope: Scope,
+        variant: Variant,
+        axes: Sequence[Axis],
+        known: Collection[str],
+        constants: ConstantFiles | None,
     ) -> None:
         language = variant.language
         assert spec.command and isinstance(language, ProgramLanguage)
-        self._section = spec.command
+        self.section = spec.command
         self._document = scope.document
         self._language = language
-        _check(self._section, self._document, known)
-        self._places = {name: scope.read(name, "command") for name in placeholders(self._section)}
-        self._time_pattern, self._unit_ms = _time_rule(self._section, self._document)
+        self.constants = constants
+        self.root = root_of(self.section, self._document)
+        self._parameters = [name for axis in axes for name in axis.parameters]
+        _check(self.section, self._document, known)
+        self._places = {name: scope.read(name, "command") for name in placeholders(self.section)}
+        self._time_pattern, self._unit_ms = _time_rule(self.section, self._document)
         choices = _choices(spec, axes)
         build, run = (
             [self._spellings(word, choices) for word in words]
-            for words in (self._section.build, self._section.run)
+            for words in (self.section.build, self.section.run)
         )
-        listed = _listed_files(self._section, self._document)
+        listed = [*_listed_files(self.section, self._document), *(constants.texts if constants else ())]
+        if constants:  # Its words name what the build makes, too. The trace tells the two apart.
+            build = run = []
         self.source = language.read_files(variant.source.path, build, run, listed)
-        self._source_digest = digest(self.source.for_build)
+        self._source_digest = digest(self.source.for_build, str(self._document.folder), self.section.root)
 
-    def warn_of_unused(self, parameters: Sequence[str], conditions: Collection[Expression]) -> None:
+    @cached_property
+    def shared(self) -> Path:
+        """A folder for what the builds and runs of this spec share. It goes when the spec does."""
+        folder = Path(tempfile.mkdtemp(prefix="tuner-")).resolve()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return folder
+
+    def warn_of_unused(self, conditions: Collection[Expression]) -> None:
         used = {name for expression in (*self._places.values(), *conditions) for name in expression.names}
-        for name in parameters:
-            if name not in used:
+        for name in self._parameters:
+            if name not in used and not self.constants:
                 log.warning(
                     "%s: no word of the command has {%s}", self._document.where("parameters", name), name
                 )
 
     def program(self, values: Mapping[str, Value]) -> Program:
-        words = self._filled(self._section.build, values)
-        limit_s = self._section.build_timeout_s
-        name = self._language.name
-        path = self.source.path
-        return Program(name, path, b"", (), words, (), (), self._source_digest, limit_s=limit_s)
+        words = self._filled(self.section.build, values)
+        limit_s = self.section.build_timeout_s or COMPILE_LIMIT_S
+        key = self._source_digest
+        edits = None
+        if self.constants:
+            edits = tuple(self._edited(values).items())
+            key = digest(key, *(part for path, text in edits for part in (str(path), text)), "constants")
+            if edits:
+                limit_s *= 2  # It may first wait for the build of the unchanged files.
+        return CommandProgram(
+            self._language.name, self.source.path, b"", (), words, (), (), key,
+            limit_s=limit_s, root=self.root, shared=self.shared, edits=edits,
+        )  # fmt: skip
 
     def run(self, values: Mapping[str, Value]) -> Run:
-        folder = self._document.folder
-        words = self._filled(self._section.run, values)
+        words = self._filled(self.section.run, values)
         if not words:
             raise self._document.error("no word of it is left for a configuration", "command", "run")
-        inputs = tuple(folder / name for name in self.source.for_run)
-        return Run(words, folder, self._time_pattern, self._unit_ms, inputs)
+        inputs = tuple(self._document.folder / name for name in self.source.for_run)
+        return Run(
+            words, self.source.path, self.root, self._time_pattern, self._unit_ms, inputs,
+            self.section.kernels, bool(self.constants), tuple(self._edited(values)),
+        )  # fmt: skip
+
+    def _edited(self, values: Mapping[str, Value]) -> dict[Path, bytes]:
+        own = {name: values[name] for name in self._parameters if name in values}
+        return self.constants.edited(own) if self.constants else {}
 
     def _filled(self, words: Sequence[str], values: Mapping[str, Value]) -> tuple[str, ...]:
         """A word is left out if it comes out empty, or names a parameter that the configuration lacks."""
@@ -181,29 +218,39 @@ def _check(section: CommandSection, document: Document, known: Collection[str]) 
                 if name and name not in names:
                     hint = did_you_mean(name, names) or f"; write {{{{{name}}}}} for the text {{{name}}}"
                     raise document.error(f"unknown name '{name}'{hint}", "command", key, index)
-        if section.build and not any(("", "build_dir") in _PLACE.findall(word) for word in words):
+        if (
+            section.build
+            and not section.constants
+            and not any(("", "build_dir") in _PLACE.findall(word) for word in words)
+        ):
             raise document.error(
                 "builds run side by side and are cached, so 'build' must write into {build_dir}, and 'run' "
-                "must start what lies there; a build that writes beside its sources can copy them first: "
-                "[sh, -c, 'cp -r src/. {build_dir} && make -B -C {build_dir}']",
+                "must start what lies there; or list the files that define the parameters under 'constants'",
                 *("command", key),
             )
 
 
 def _time_rule(section: CommandSection, document: Document) -> tuple[str | None, float]:
     given = {key: pattern for key in _MS_IN if (pattern := getattr(section, key)) is not None}
-    if len(given) > 1:
-        raise document.error(f"give one of {' and '.join(given)}", "command")
+    timed_by = [*given, *["kernels"] * (section.kernels is not None)]
+    if len(timed_by) > 1:
+        raise document.error(f"give one of {' and '.join(timed_by)}", "command")
+    if section.kernels is not None:
+        _compiled(section.kernels, document, "kernels")
     for key, pattern in given.items():
-        try:
-            groups = re.compile(pattern).groups
-        except (re.error, OverflowError, RecursionError) as error:
-            raise document.error(f"not a regular expression: {error}", "command", key) from error
+        groups = _compiled(pattern, document, key).groups
         if groups != 1:
             message = r"it needs one pair of brackets, around the number: 'took ([\d.]+)'; others are (?:…)"
             raise document.error(message, "command", key)
         return pattern, _MS_IN[key]
     return None, 1.0
+
+
+def _compiled(pattern: str, document: Document, key: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise document.error(f"not a regular expression: {error}", "command", key) from error
 
 
 def _listed_files(section: CommandSection, document: Document) -> list[Path]:

@@ -14,6 +14,7 @@ from tuner.problem.language import Language, Source
 from tuner.problem.spec.alignment import with_alignments
 from tuner.problem.spec.arguments import read_scalars, read_shapes
 from tuner.problem.spec.command import Command, program_name, program_variant
+from tuner.problem.spec.constant_files import ConstantFiles
 from tuner.problem.spec.constants import UnsetConstants
 from tuner.problem.spec.document import Document
 from tuner.problem.spec.flags import Flags
@@ -42,7 +43,9 @@ class Kernel:
     ) -> None:
         self.spec = spec
         self.document = document
-        self.name = program_name(spec.command) if spec.command else spec.kernel.name.partition("<")[0].strip()
+        self.name = (
+            program_name(spec.command.run) if spec.command else spec.kernel.name.partition("<")[0].strip()
+        )
         self.options = {name: values[0] for name, values in spec.workload_options.items()}
         """The workload variables that a workload may leave out, with the values that they then have."""
         first = {name: values[0] for name, values in spec.listed_workloads[0].items() if name != "weight"}
@@ -61,7 +64,9 @@ class Kernel:
         self.baseline = document.function(spec.baseline, "baseline") if spec.baseline else None
         self.inputs = document.function(spec.inputs, "inputs") if spec.inputs else None
         self.conf = find_conf(spec, document, conf)
-        axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf)
+        constants = ConstantFiles(spec.command, document) if spec.command and spec.command.constants else None
+        axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf, constants)
+        self.has_default = bool(spec.default or constants)
         self.parameters = [name for axis in axes for name in axis.parameters]
 
         self.context_names = [*self.variables, *hardware.VARIABLES]
@@ -103,8 +108,10 @@ class Kernel:
         self.steps = list(read_steps(spec, self.variants, self.arguments, scope)) if has_launches else []
         self.command: Command | None = None
         if spec.command:
-            self.command = Command(spec, scope, self.variants[0], self.axes, [*known, *spec.formulas])
-            self.command.warn_of_unused(self.parameters, self._conditions.values())
+            self.command = Command(
+                spec, scope, self.variants[0], self.axes, [*known, *spec.formulas], constants
+            )
+            self.command.warn_of_unused(self._conditions.values())
             self.source = self.command.source
         self._check_names()
         self._check_gpu_only()

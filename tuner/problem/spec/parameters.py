@@ -12,19 +12,20 @@ from tuner.problem.language import Source
 from tuner.problem.space import Axis, Space
 from tuner.problem.spec.command import placeholders
 from tuner.problem.spec.conf import Rule, read_conf
+from tuner.problem.spec.constant_files import ConstantFiles
 from tuner.problem.spec.document import Document
 from tuner.problem.spec.domains import Domains
 from tuner.problem.spec.schema import Range, Spec
 from tuner.problem.spec.scope import Scope
 from tuner.records.hardware import VARIABLES
-from tuner.records.values import IDENTIFIER, Configuration, Value
+from tuner.records.values import IDENTIFIER, Configuration, Value, show
 from tuner.system.errors import did_you_mean
 
 log = logging.getLogger(__name__)
 
 
 def read_parameters(
-    spec: Spec, document: Document, source: Source, conf: Path | None
+    spec: Spec, document: Document, source: Source, conf: Path | None, constants: ConstantFiles | None
 ) -> tuple[list[Axis], Configuration, list[Rule]]:
     """The axes, each parameter's default or else first value, and the conf's rules."""
     where = document.where
@@ -49,11 +50,20 @@ def read_parameters(
         domains = Domains(spec)
         examples = {name: listed.get(name, []) + given.get(name, []) for name in declared}
         known = _conf_names(spec, source, examples)
+        if constants and not spec.parameters:
+            known = {name: [] for name in constants.names} | known
         required = read_conf(conf, known, domains)
     axes = domains.axes(declared, fallback, str(conf or where("parameters")))
     if not axes:
         raise document.error("there is nothing to tune; give 'parameters' or 'space'")
     first = {name: axis.column(name)[0] for axis in axes for name in axis.parameters}
+    if constants and spec.command:
+        in_formulas = re.findall(IDENTIFIER, " ".join(map(str, [*spec.formulas.values(), *spec.only_for])))
+        in_files = constants.defaults(axes, {*placeholders(spec.command), *in_formulas})
+        for name, value in in_files.items():
+            if name in given and given[name] != [value]:
+                raise document.error(f"its default is the {show(value)} that the source has", "default", name)
+        fallback |= in_files
     return axes, Configuration(first | fallback), required
 
 

@@ -86,7 +86,7 @@ class SpecProblem:
     @cached_property
     def default(self) -> Configuration | None:
         """The spec's default, unless the spec's own constraints rule it out here. A conf's do not."""
-        if not self.kernel.spec.default:
+        if not self.kernel.has_default:
             return None
         default = self.kernel.completed({}, self.context)
         broken = self.kernel.broken_by(self.context | default)
@@ -248,15 +248,15 @@ class ProgramProblem(SpecProblem):
     has_own_process = True
 
     @property
-    def _command(self) -> Command:
+    def command(self) -> Command:
         assert self.kernel.command
         return self.kernel.command
 
     def program(self, configuration: Configuration) -> Program:
-        return self._command.program(self.values(configuration))
+        return self.command.program(self.values(configuration))
 
     def candidate(self, configuration: Configuration, build: Build) -> Candidate:
-        return ProgramCandidate(build, (), run=self._command.run(self.values(configuration)))
+        return ProgramCandidate(build, (), run=self.command.run(self.values(configuration)))
 
 
 class FunctionProblem(SpecProblem):

@@ -209,15 +209,23 @@ class CommandSection(Section):
     """A whole program. A word may hold `{build_dir}`, and `{NAME}` for a parameter, variable or formula."""
 
     build: Words = []
-    """Builds one configuration into `{build_dir}`."""
+    """Builds one configuration: into `{build_dir}`, or with `constants`, wherever it usually does."""
     run: Words
     """Runs it, and ends with a status other than 0 if its result is wrong."""
     time_us: str | None = None
     """A regular expression whose one group is the time in the output. Without one, the wall time counts."""
     time_ms: str | None = None
     time_s: str | None = None
+    kernels: str | None = None
+    """A regular expression. The GPU time of the kernels that it finds counts, and results are compared."""
+    checks_itself: bool = False
+    """Whether the exit status is enough, where results cannot be compared with the default's."""
+    constants: list[str] = []
+    """The source files that define the parameters. They are changed in a private copy of `root`."""
+    root: str = "."
+    """The folder that is copied. It holds the spec, and all that the commands write."""
     files: list[str] = []
-    """Files, folders or patterns that it is built from, beside those that its words name."""
+    """Files, folders or patterns that it depends on, beside those that it is seen to read."""
     build_timeout_s: Annotated[FiniteFloat, Field(gt=0, le=86_400)] | None = Field(None, exclude=True)
     """The deadline of one build, by default 300. It is no part of the fingerprint."""
 

@@ -1,0 +1,172 @@
+"""Watching a program's kernels and what it copies back: with a stand-in for CUPTI, and on a GPU."""
+
+import json
+import shutil
+import subprocess
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+import pytest
+import stand_in_cupti
+import yaml
+from support import ROOT, cli, statuses
+
+import tuner
+from tuner.backends.command.watched import Watched
+from tuner.checking.copied_back import likely_type
+from tuner.init.program import observe
+from tuner.measure.program import device
+
+
+@pytest.fixture(scope="session")
+def linking(tmp_path_factory):
+    return stand_in_cupti.build(tmp_path_factory.mktemp("cupti"))
+
+
+@pytest.fixture
+def program(linking, monkeypatch):
+    """Writes a program with the constant A, which is 1, and its spec."""
+    for module in (device, observe):
+        monkeypatch.setattr(module, "require_watching", lambda *_, **__: None)
+    monkeypatch.setattr("tuner.measure.machine.driver_is_absent", lambda: True)
+
+    def write(body, values=(1, 2, 3), before="", **command):
+        Path("p.c").write_text(
+            f"{stand_in_cupti.DECLARATIONS}\n#define A 1\n{before}\nint main() {{ {body} }}\n"
+        )
+        Path("Makefile").write_text(f"p: p.c\n\tcc p.c -o p {linking}\n")
+        command = {"build": ["make"], "run": ["./p"], "constants": ["p.c"], "kernels": ".*", **command}
+        Path("spec.yaml").write_text(yaml.safe_dump({"parameters": {"A": list(values)}, "command": command}))
+        return "spec.yaml"
+
+    return write
+
+
+def test_only_matching_kernels_count_and_few_runs_are_made(program):
+    count = f'FILE* log = fopen("{Path.cwd().parent}/{Path.cwd().name}.runs", "a"); fputc(48 + A, log);'
+    body = f'{count} launch("_Z4stepPf", 60 / A, 0); launch("fill", 100 * A, 0); int x = 7; copy_back(&x, 4);'
+    best = tuner.optimize(program(body, kernels="^step")).best
+    assert (best.params, best.time_ms, best.default_ms) == ({"A": 3}, 0.02, 0.06)
+    runs = Path(f"{Path.cwd()}.runs").read_text()
+    assert [runs.count(a) for a in "123"] == [2 + 1 + 3, 1, 1 + 3]
+
+
+def test_kernels_that_overlap_count_once():
+    launches = {"a": [np.array([[0, 4_000_000], [9_000_000, 10_000_000]])], "b": [np.array([[1, 5_000_000]])]}
+    assert Watched(launches).time_ms(".*") == 6
+
+
+def test_results_may_round_otherwise_and_come_in_other_pieces_and_no_more(program):
+    body = """
+        float x[64]; for (int i = 0; i < 64; i++) x[i] = (i + 1.1f) * (A == 2 ? 1.0000002f : 1);
+        x[40] += 0.5f * (A == 3);
+        launch("k", 100 - A, A == 6 ? 9 : 0);
+        if (A == 4) copy_back(x, 128), copy_back(x + 32, 128);
+        else if (A != 7) copy_back(x, A == 5 ? 252 : 256);"""
+    result = tuner.optimize(program(body, range(1, 8)), sampler="grid")
+    assert statuses(result) == {
+        1: "ok", 2: "ok", 3: "wrong_result", 4: "ok", 5: "wrong_result", 6: "launch_error", 7: "wrong_result",
+    }  # fmt: skip
+    reasons = {m.params["A"]: m.reason for m in result.measurements}
+    assert (
+        "[40] = 41.6 for 41.1" in reasons[3] and "252 bytes" in reasons[5] and "invalid launch" in reasons[6]
+    )
+
+
+@pytest.mark.parametrize("copy", ["copy_back_2d", "copy_back_in_a_graph"])
+def test_a_copy_with_a_pitch_is_compared_without_its_gaps(program, copy):
+    body = f'char x[12] = {{}}; x[A == 2 ? 6 : A == 3 ? 9 : 0] = 1; launch("k", 9, 0); {copy}(x);'
+    assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "ok", 3: "wrong_result"}
+
+
+def test_children_are_watched_in_any_order_however_they_end(program):
+    body = """
+        for (int i = 0; i < 2; i++) {
+            int x = (A == 2 ? 1 - i : i) + (A == 3);
+            if (!fork()) { launch("k", 9, 0); copy_back(&x, 4); _exit(0); }
+            wait(0);
+        }"""
+    assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "ok", 3: "wrong_result"}
+
+
+def test_a_run_without_kernel_time_fails_though_it_exits_with_0(program):
+    body = 'int x = 1; if (A != 2) launch("k", A == 3 ? 0 : 5, 0); copy_back(&x, 4);'
+    assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "launch_error", 3: "launch_error"}
+
+
+@pytest.mark.parametrize(
+    ("copy", "cause"),
+    [("", "copies nothing back"), ("long t = time(0); copy_back(&t, 8);", "from run to run")],
+)
+def test_without_results_to_compare_a_winner_needs_the_programs_own_check(program, copy, cause):
+    body = f'launch("k", 6 / A, 0); {copy} return A == 3;'
+    ran = cli("optimize", program(body))
+    assert ran.status == 1 and cause in ran.err and "checks_itself" in ran.err and "Winner" not in ran.out
+    ran = cli("optimize", program(body, checks_itself=True), "--export=out")
+    assert "A=2" in ran.out and cause in ran.out and "against nothing" in ran.out
+    assert json.loads(Path("out/manifest.json").read_text())["checked_against"].startswith("nothing")
+
+
+def test_init_proposes_what_the_heavy_kernel_depends_on_and_the_patch_follows(program, monkeypatch):
+    monkeypatch.setattr("tuner.init.program.observe.describe_gpu", lambda _: None)
+    monkeypatch.setattr("tuner.init.program.observe.reserved", lambda *_: nullcontext())
+    before = """
+        enum { ROWS = 64, NUM_ITERATIONS = 4, LIGHT = 8, PRINTED = 3 };
+        #define THREADS (32 * A)
+        #if 0
+        __global__ void heavy(int* x) { for (int i = 0; i < NUM_ITERATIONS; i++) x[i] = ROWS; }
+        __global__ void light() { __shared__ int s[LIGHT]; }
+        void go(int* x) { dim3 block(THREADS); heavy<<<1, block>>>(x); printf("%d", PRINTED); }
+        #endif"""
+    heavy = 'launch("_Z5heavyPi", ROWS * (9 + abs(A - 4)), 0);'
+    program(f'int x = ROWS; {heavy} launch("light", 1, 0); copy_back(&x, 4);', before=before)
+    ran = cli("init", "--build", "make", "--run", "./p")
+    assert ran.status == 0 and "99.9%" in ran.out and not Path("p").exists()
+    assert yaml.safe_load(Path("p.yaml").read_text())["parameters"] == {
+        "A": [1, 2, 4, 8], "ROWS": [16, 32, 64, 128, 256],
+    }  # fmt: skip
+    ran = cli("optimize", "p.yaml", "--export=tuned", "--export-format=patch")
+    assert "ROWS stays 64" in ran.out and "4 ok, 2 wrong_result" in ran.out
+    subprocess.run(["git", "apply", "tuned/p.patch"], check=True)
+    assert "#define A 4\n" in Path("p.c").read_text()
+
+
+@pytest.mark.parametrize(
+    ("values", "wanted"),
+    [
+        (lambda rng: rng.normal(size=999).astype("f4"), "float32"),
+        (lambda rng: rng.normal(size=1000).astype("f4"), "float32"),
+        (lambda rng: rng.normal(size=1000), "float64"),
+        (lambda rng: np.arange(1000.0), "float64"),
+        (lambda rng: np.arange(1000, dtype="f4"), "float32"),
+        (lambda rng: np.arange(1000, dtype="i4"), "int32"),
+        (lambda rng: np.arange(1000), "int64"),
+        (lambda rng: rng.integers(2**32, size=1000, dtype="u4"), "int32"),
+        (lambda rng: rng.integers(60, 70, size=1000, dtype="u1"), "int32"),
+        (lambda rng: rng.random(1000).astype("f2"), "int32"),
+    ],
+)
+def test_only_what_is_surely_floats_gets_a_tolerance(values, wanted):
+    assert likely_type(values(np.random.default_rng(0)).view(np.uint8)) == wanted
+
+
+@pytest.mark.no_driver
+def test_without_a_gpu_init_says_so_before_it_builds():
+    ran = cli("init", "--build=false", "--run=./p")
+    assert ran.status == 3 and "no NVIDIA driver" in ran.err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("way", ["plain", "unified", "async", "2d", "symbol", "graph", "child", "reset"])
+def test_on_a_gpu_each_way_of_copying_back_is_compared(way):
+    shutil.copy(ROOT / "tests/programs/copies.cu", ".")
+    command = {
+        "build": ["nvcc", "-arch=native", "copies.cu", "-o", "copies"],
+        "run": ["./copies", way], "constants": ["copies.cu"], "kernels": "fill",
+    }  # fmt: skip
+    result = tuner.optimize({"parameters": {"FAULT": [0, 1, 2, 3]}, "command": command}, sampler="grid")
+    assert [m.status for m in sorted(result.measurements, key=lambda m: m.params["FAULT"])] == [
+        "ok", "wrong_result", "crash", "launch_error",
+    ], [(m.reason, m.log) for m in result.measurements]  # fmt: skip
+    assert 0 < result.best.time_ms < 1

@@ -1,0 +1,156 @@
+"""Compares what two runs of a program have copied back from the GPU. A copy is bytes, and has no type."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tuner.checking.comparison import describe, errors_of, is_right
+from tuner.checking.tolerance import Arithmetic, by_rounding, sample_of, scale_of
+from tuner.records.buffers import Expected
+from tuner.records.command import CopiedBack
+from tuner.records.measurement import Failure
+
+ASSUMED_TERMS = 1024
+"""Nothing shows how long a program's sums are. This allows FP32 results to differ by about 2e-4."""
+_WIDEST_OCTAVES = 48
+_ANOTHER_PROBLEM = "A constant that changes the problem's size cannot be tuned."
+
+
+@dataclass(frozen=True)
+class RightResults:
+    """What one process of the default has copied back, with the numbers of the copies that vary by run."""
+
+    copied: CopiedBack
+    unsteady: frozenset[int] = frozenset()
+
+
+def steady_part(first: Sequence[CopiedBack], second: Sequence[CopiedBack]) -> list[RightResults] | None:
+    """From two runs of the default. None if they do not even make the same copies."""
+    whole = [RightResults(copied) for copied in first]
+    try:
+        require_right(second, whole)
+    except Failure:
+        if list(map(_sizes, first)) != list(map(_sizes, second)):
+            return None
+        return [
+            RightResults(right.copied, frozenset(number for number, _ in _differences(found, right)))
+            for found, right in zip(second, whole, strict=True)
+        ]
+    return whole
+
+
+def require_right(found: Sequence[CopiedBack], wanted: Sequence[RightResults]) -> None:
+    """Processes may start in any order. Raises Failure."""
+    if len(found) != len(wanted):
+        reason = f"{len(found)} of its processes copy results back, and {len(wanted)} of the default's"
+        raise Failure("wrong_result", reason if found else "it copies nothing back, and the default does")
+    unmatched = list(found)
+    for right in wanted:
+        faults = []
+        for copied in unmatched:
+            fault = _fault_of(copied, right)
+            if not fault:
+                unmatched.remove(copied)
+                break
+            faults.append(fault)
+        else:
+            raise faults[0]
+
+
+def _fault_of(found: CopiedBack, right: RightResults) -> Failure | None:
+    """The same bytes may come in other pieces, where a constant is the size of a chunk."""
+    total = sum(_sizes(found))
+    wanted = sum(_sizes(right.copied))
+    if total != wanted:
+        reason = f"it copies back {total:,} bytes, and the default {wanted:,}"
+        return Failure("wrong_result", reason, log=_ANOTHER_PROBLEM)
+    return next((failure for _, failure in _differences(found, right)), None)
+
+
+def _sizes(copied: CopiedBack) -> list[int]:
+    return [copy.nbytes for copy in copied.copies]
+
+
+def _bytes_of(copied: CopiedBack) -> np.ndarray:
+    return (
+        np.asarray(np.memmap(copied.path, mode="r")) if copied.path.stat().st_size else np.empty(0, np.uint8)
+    )
+
+
+def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, Failure]]:
+    """For each of the default's copies, from 1 on, that is not matched."""
+    copies = right.copied.copies
+    got = _bytes_of(found)
+    wanted = _bytes_of(right.copied)
+    hashes = iter([copy for copy in found.copies if copy.hashed])
+    start = 0
+    for number, copy in enumerate(copies, 1):
+        name = "the result" if len(copies) == 1 else f"copy_{number}"
+        failure = None
+        if copy.hashed and next(hashes, None) != copy:
+            log = "Only the first 2 GiB are kept, so later copies must be equal bit for bit."
+            failure = Failure("wrong_result", f"{name} differs from the default's", log=log)
+        elif not copy.hashed:
+            part = slice(start, start + copy.nbytes)
+            start = part.stop
+            if number not in right.unsteady and not np.array_equal(got[part], wanted[part]):
+                failure = _compared(name, got[part], wanted[part])
+        if failure and number not in right.unsteady:
+            yield number, failure
+
+
+def _compared(name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
+    if len(got) != len(wanted):
+        return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
+    dtype = likely_type(wanted)
+    values = wanted.view(dtype)
+    expected = Expected(values, 0.0, 0.0, np.zeros(-(-len(values) // 4096)), np.ones(min(len(values), 4096)))
+    if dtype.kind == "f":
+        scale = scale_of(values, values.shape, None)
+        expected = by_rounding(values, dtype, Arithmetic((), ASSUMED_TERMS), scale, scale)
+    errors = errors_of(got.view(dtype), expected)
+    if is_right(errors, expected):
+        return None
+    reason, _ = describe(name, got.view(dtype), expected, errors, -1, "the default's")
+    log = f"The program copies these {len(wanted):,} bytes back from the GPU. They look like {dtype}."
+    return Failure("wrong_result", reason, log=log, errors=(errors.largest, errors.norm))
+
+
+def likely_type(data: np.ndarray) -> np.dtype:
+    """FP32 or FP64 where the bytes are such numbers beyond doubt. Else integers, which must be equal."""
+    if len(data) % 4:
+        return np.dtype(np.uint8)
+    if len(data) % 8 == 0:
+        pairs = sample_of(data.view(np.uint64))
+        # FP32 read as FP64 has exponents eight times as far apart, but may still be in range.
+        low_halves = pairs.astype(np.uint32).view(np.float32)
+        if not (pairs >> 32).any():
+            return np.dtype(np.int64)
+        is_single = low_halves.any() and _are_numbers(low_halves)
+        if not is_single and _are_numbers(pairs.view(np.float64)):
+            return np.dtype(np.float64)
+    words = sample_of(data.view(np.uint32))
+    if _are_numbers(words.view(np.float32)) and not _are_short_values(words):
+        return np.dtype(np.float32)
+    return np.dtype(np.int32)
+
+
+def _are_numbers(values: np.ndarray) -> bool:
+    """Small integers are subnormal as floats, and random bits have any exponent."""
+    with np.errstate(all="ignore"):
+        sizes = np.abs(values[values != 0].astype(np.float64))
+        largest = 1e30 if len(sizes) >= 16 else 1e12  # A few random words may well look like floats.
+        usual = sizes[(sizes > 1 / largest) & (sizes < largest)]
+    if not len(usual) or len(usual) < 0.95 * len(sizes):
+        return False
+    low, high = np.quantile(np.log2(usual), [0.1, 0.9])
+    return bool(high - low <= _WIDEST_OCTAVES)
+
+
+def _are_short_values(words: np.ndarray) -> bool:
+    """Whether the low half of a word is a value like the high half, as in an image or an array of FP16."""
+    words = words[words != 0]
+    high = np.bincount(words >> 24, minlength=256)
+    low = np.bincount(words >> 8 & 0xFF, minlength=256)
+    return bool(np.minimum(high, low).sum() > len(words) / 2)

@@ -1,0 +1,1 @@
+"""A starting spec for a whole program, from one build and one run of it."""
