@@ -138,7 +138,7 @@ def _below(paths: Iterable[Path]) -> list[Path]:
 
 def _is_the_tuners(path: Path) -> bool:
     """A database with what belongs to it, or a file of an export."""
-    if is_database(path) or is_database(path.with_name(re.sub(r"(?<=\.db).+", "", path.name))):
+    if is_database(Path(re.sub(r"(?:-wal|-shm|-journal|\.locks/[^/]+)$", "", str(path)))):
         return True
     return any(path in _exported_to(folder) for folder in path.parents[:2])
 
