@@ -1,4 +1,4 @@
-"""Takes a program from `tuner init` to the patch, as a user would, and times it before and after. Needs a GPU.
+"""Takes a program from `tuner init` to the patch, and times it before and after. Needs a GPU.
 
     python -m benchmarks.program [FOLDER --build COMMAND --run COMMAND]
 

@@ -1,4 +1,4 @@
-"""Measures the root conf and NVIDIA's sample's on this GPU, for machines without a driver to replay.
+"""Measures the root conf on this GPU and writes the recording that machines without a driver replay.
 
     python -m benchmarks.record [FOLDER]
 
@@ -23,7 +23,6 @@ from tuner.replay.device import RECORDING_FORMAT
 from tuner.replay.recordings import with_workload
 from tuner.replay.table import write_csv
 from tuner.run.results import StudyResult
-from tuner.study.stored import select_studies
 from tuner.system import shipped
 
 
@@ -57,15 +56,12 @@ def write_recording(kernel: Kernel, studies: Sequence[StudyResult], folder: Path
 
 
 def main(folder: Path) -> None:
-    root_conf = shipped.ROOT / "autotuner_search_space.conf"
+    conf = shipped.ROOT / "autotuner_search_space.conf"
     with tempfile.TemporaryDirectory() as scratch:
-        storage = f"{scratch}/tuner.db"
-        for conf in (root_conf, Path(__file__).with_name("sample_space.conf")):
-            # A fixed number of samples, so that slow configurations are timed as well as fast ones.
-            tuner.optimize(conf=conf, sampler="grid", iters=20, storage=storage)
-        (study,) = map(StudyResult.load, select_studies(storage, None))
-    write_recording(load_kernel("matmul", root_conf), [study], folder)
-    print(study.counts)
+        # A fixed number of samples, so that slow configurations are timed as well as fast ones.
+        studies = tuner.optimize(conf=conf, sampler="grid", iters=20, storage=f"{scratch}/tuner.db").results
+    write_recording(load_kernel("matmul", conf), studies, folder)
+    print(studies[0].counts)
 
 
 if __name__ == "__main__":

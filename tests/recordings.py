@@ -12,6 +12,7 @@ from tuner.records.measurement import Measurement
 from tuner.records.values import names_in
 from tuner.replay.recordings import with_workload
 from tuner.replay.table import write_csv
+from tuner.system import shipped
 
 H200 = Hardware("NVIDIA H200", 90, 132, 1024, 227 << 10, 60 << 20, "580")
 
@@ -44,6 +45,7 @@ def write_recording(path, kernel, conf=None, workloads=(), *, each=None, l2="war
 
 def write_recordings(folder):
     write_recording(folder / "matmul_root", "matmul")
+    write_recording(folder / "matmul_sample", "matmul", shipped.ROOT / "benchmarks/sample_space.conf")
     write_recording(folder / "matmul_wide", "matmul", Path("wide"), each=500)
     for name in ("histogram", "batched_gemm", "mx_matmul"):
         write_recording(folder / f"{name}_all", name, each=4, l2="cold")

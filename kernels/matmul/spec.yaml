@@ -115,14 +115,14 @@ formulas:
   WORKSPACE_BLOCKS: >
     CLUSTER_BLOCKS * (RESIDENT_CLUSTERS if STREAM_K else CLUSTER_TILES * GRID_SHARES * (WORKSPACE_SPLIT and GRID_SHARES > 1))
   NARROWS: >
-    FIT_WIDTH and TMA_LOAD and WIDTH > 64 and WIDTH % (16 if STORE_BUFFERS else 32) == 0
-    and (not TRANSPOSE_A if SWAP else TRANSPOSE_B) and not (TAIL_SPLIT or ATOMIC_SPLIT or WORKSPACE_SPLIT)
+    FIT_WIDTH and TMA_LOAD and WIDTH > 64 and WIDTH % 16 == 0 and (not TRANSPOSE_A if SWAP else TRANSPOSE_B)
+    and not (TAIL_SPLIT or ATOMIC_SPLIT or WORKSPACE_SPLIT)
   STAGE_BYTES: 128 * (HOPPER_M + HOPPER_N)
   PANEL_BYTES: gcd(2 * HOPPER_N, 128)
   STORES_BY_MAP: STORE_BUFFERS > 0 or (REUSE_RING and SPLIT_K == 1)
   # A piece of C has rows that the copy engine can swizzle. Where those would be short, it is as wide as the tile.
   SWIZZLED_BYTES: gcd(WIDTH * OUTPUT_BYTES, 128)
-  PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 else 64) else WIDTH * OUTPUT_BYTES
+  PIECE_BYTES: SWIZZLED_BYTES if SWIZZLED_BYTES >= (32 if STORE_BUFFERS > 0 or NARROWS else 64) else WIDTH * OUTPUT_BYTES
   PIECE_ROW_BYTES: 16 * OUTPUT_BYTES if SWAP else PIECE_BYTES
   PIECE_COLUMNS: PIECE_BYTES // OUTPUT_BYTES
   # A launch narrows its tiles, by up to a third, so that they fill the waves that full ones would take.

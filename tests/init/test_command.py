@@ -2,6 +2,7 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -108,7 +109,7 @@ def test_folders_and_flags_reach_the_compiler_and_the_spec():
 
 
 def test_the_tutorial_shows_what_init_writes():
-    shown = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
+    shown = re.search(r"```yaml\n(kernel:.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)[1]
     assert cli("init", shutil.copy(ROOT / "examples/whole_program/smooth.cu", ".")).status == 0
     assert yaml.safe_load(Path("smooth.yaml").read_text()) == yaml.safe_load(shown)
 
@@ -171,3 +172,88 @@ def test_a_kernel_whose_name_holds_a_parameters_value_is_refused():
     macros = "#ifndef TILE\n#define TILE 4\n#endif\n#define JOIN(a, b) a##b\n#define NAME(n) JOIN(f_, n)\n"
     Path("k.cu").write_text(macros + "__global__ void NAME(TILE)(float* y) { *y = 1; }")
     assert "no kernel 'f_4'" in cli("init", "k.cu").err
+
+
+SCALE = """
+__global__ void k(float* y, int n, float a) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) y[i] *= a;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("before", "inside", "wanted"),
+    [
+        ("float length = 0.5;", "float a = length / n;", "0.5 / N"),
+        ("typedef double real;", "real width = 1, length = 3; float a = length / n;", "3 / N"),
+        ("const int length = 3;", "float a = length / n;", "3 // N"),
+    ],
+)
+def test_a_division_follows_the_declared_types(before, inside, wanted):
+    spec = spec_of(f"{before}\n{SCALE}\nvoid go(float* y, int n) {{ {inside} k<<<n / 64, 64>>>(y, n, a); }}")
+    assert spec["arguments"][2]["value"] == wanted
+
+
+def test_the_default_has_no_flag_that_the_users_build_lacks():
+    spec = spec_of(
+        "__global__ void k(float* y) { y[blockIdx.x * 128 + threadIdx.x] = 1; }\n"
+        "int main() { k<<<64, 128>>>(0); }"
+    )
+    assert spec["default"] == {"REGISTER_LIMIT": ""} and cli("compile", "k.yaml", "--trials=1").status == 0
+    assert "--build" in cli("init", "k.cu", "-o", "again.yaml").out
+
+
+def test_guessed_memory_holds_what_the_launch_reaches():
+    spec = spec_of("""
+        __global__ void k(const float* x, float* y, int side) {
+          extern __shared__ float s[];
+          int column = blockIdx.x * 14 + threadIdx.x, row = blockIdx.y * 14 + threadIdx.y;
+          if (column >= side || row >= side) return;
+          s[threadIdx.y * 16 + threadIdx.x] = x[row * side + column];
+          __syncthreads();
+          if (threadIdx.x < 14 && threadIdx.y < 13) y[row * side + column] = s[threadIdx.x];
+        }
+        void go(float* x, float* y, int side, int bytes) {
+          k<<<dim3(side / 14 + 1, side / 14 + 1), dim3(16, 16), bytes>>>(x, y, side);
+        }""")
+    assert spec["launch"]["shared_bytes"] == 1024 and spec["arguments"][1]["shape"] == ["SIDE", "SIDE"]
+
+
+def test_an_assertion_beside_the_launch_is_named():
+    spec_of("""
+        template <int TILE, int PER>
+        __global__ void k(float* y) { y[blockIdx.x * TILE + threadIdx.x * PER] = 1; }
+        void go(float* y) { const int tile = 256, per = 2; static_assert(tile == per * 128, "");
+          k<tile, per><<<9, 128>>>(y); }""")
+    assert "asserts `tile == per * 128`" in Path("k.yaml").read_text()
+
+
+def test_a_name_that_cxx20_has_taken_gets_cxx17():
+    source = "#include <math.h>\n__device__ float lerp(float a, float b, float t) { return a + t * b; }\n"
+    spec = spec_of(source + "__global__ void k(float* y) { y[threadIdx.x] = lerp(y[0], 1.f, 2.f); }")
+    assert spec["kernel"]["flags"][0] == "-std=c++17"
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("#include <cuda.h>\n__global__ void k(float* y, const CUtensorMap* map) { *y = 1; }", "CUtensorMap"),
+        ('int a() {\n return 1;\n}\n\n\n__global__ void k(float* y) { *y = "text"; }', "k.cu(6)"),
+    ],
+)
+def test_a_refusal_names_the_type_or_the_users_own_line(source, message):
+    Path("k.cu").write_text(source)
+    assert message in cli("init", "k.cu").err
+
+
+def test_compile_runs_the_reference_and_init_functions_once():
+    spec = spec_of(SAXPY) | {"reference": "f.py:right"}
+    spec["arguments"][1]["init"] = "f.py:made"
+    Path("k.yaml").write_text(yaml.safe_dump(spec))
+    for made, right, message in [
+        ("shape[0] / 0", "y", "ZeroDivisionError"),
+        ("rng.random(shape)", "y[1:]", "shape"),
+    ]:
+        Path("f.py").write_text(f"def made(shape, rng): return {made}\ndef right(y): return {right}\n")
+        ran = cli("compile", "k.yaml")
+        assert ran.status == 2 and message in ran.err

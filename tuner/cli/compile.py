@@ -1,4 +1,6 @@
+import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 from typer import Exit, Option
@@ -21,11 +23,11 @@ def command(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Build cached failures again.")] = False,
     json: flags.Json = False,
 ) -> None:
-    """Build configurations into the cache, and show failures, registers and spills. Needs no GPU."""
+    """Build configurations, show failures, registers and spills, and try the reference. Needs no GPU."""
     from tuner.backends.registry import problems_without_device
     from tuner.records.values import names_in, show
     from tuner.run.options import Options
-    from tuner.run.precompile import precompile
+    from tuner.run.precompile import precompile, try_functions
 
     options = Options(
         trials=trials,
@@ -61,3 +63,5 @@ def command(
             print(f"{count:,} × compile_error: {reason}")
     if not counts["ok"]:
         raise Exit(1)
+    with redirect_stdout(sys.stderr):
+        try_functions(problems)

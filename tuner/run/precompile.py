@@ -1,5 +1,6 @@
 """Fills the build cache without a device."""
 
+import logging
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from tuner.backends.signature import check_arguments
 from tuner.build.cache import Cache
 from tuner.build.choice import choose_compiler, first_toolchain
 from tuner.build.pool import BuildPool
+from tuner.checking.data import Data
 from tuner.measure.machine import uses_gpu
 from tuner.problem.spec.problem import SpecProblem
 from tuner.records.build import Build, warn_of_ignored
@@ -20,7 +22,11 @@ from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration
 from tuner.run.options import Options
 from tuner.system.digest import digest
-from tuner.system.errors import InputError
+from tuner.system.errors import InputError, MachineError
+
+log = logging.getLogger(__name__)
+
+_OF_THE_MACHINE = re.compile(r"ModuleNotFoundError|ImportError|\bCUDA|cudaError|NVIDIA driver")
 
 
 def precompile(
@@ -70,3 +76,21 @@ def precompile(
             built[key] = replace(Measurement.of_build(configuration, build), binary=digest(build.image))
             progress(done, total)
     return list(built.values())
+
+
+def try_functions(problems: Sequence[SpecProblem]) -> None:
+    """Runs the spec's `init` functions and its reference once, on its smallest workload."""
+    problem = min(problems, key=lambda problem: sum(array.nbytes for array in problem.arrays.values()))
+    has_init = any(".py:" in (array.argument.init or "") for array in problem.arrays.values())
+    if not (has_init or problem.kernel.reference):
+        return
+    try:
+        data = Data(problem)
+        inputs = data.initial
+        if data.has_reference:
+            data.reference(inputs)
+    except (InputError, MachineError) as error:
+        lacks_something = isinstance(error, MachineError) or _OF_THE_MACHINE.search(str(error))
+        if not lacks_something:
+            raise
+        log.warning("the spec's functions cannot be tried on this machine: %s", error)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
 
 from tuner.backends.cxx.source import CxxSource
 from tuner.backends.cxx.toolkits import LIBRARIES
@@ -42,6 +43,27 @@ def missing_standard_headers(log: str) -> set[str | None]:
 def header_declaring(name: str) -> str | None:
     """The header of a well-known name, such as `cuda_fp16.h` for `half`."""
     return _first_match(name, _HEADERS)
+
+
+def may_need_cxx17(log: str) -> bool:
+    """Whether a name of the source meets one that C++20 has added."""
+    return bool(
+        re.search(r"more than one instance|ambiguous|conflicts with|\b(concept|requires|char8_t)\b", log)
+    )
+
+
+def with_original_lines(log: str, copy: bytes, source: CxxSource) -> str:
+    """The log of a cut-down copy, with the line numbers of the source. The copy keeps its lines' order."""
+    own = source.files[source.path].decode("latin-1").splitlines()
+    matcher = SequenceMatcher(None, copy.decode("latin-1").splitlines(), own, autojunk=False)
+    numbers = {a + at + 1: b + at + 1 for a, b, size in matcher.get_matching_blocks() for at in range(size)}
+    name = source.path.name
+
+    def original(place: re.Match[str]) -> str:
+        number = numbers.get(int(place[1]))
+        return f"{name}({number})" if number else f"what {name} includes"
+
+    return re.sub(rf"{re.escape(name)}\((\d+)\)", original, log)
 
 
 def _first_match(name: str, headers: Mapping[str, str]) -> str | None:

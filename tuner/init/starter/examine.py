@@ -162,7 +162,10 @@ class ExaminedKernel:
                 last_failure = failure
                 if not self._fix(failure):
                     break
-        raise compile_errors.does_not_compile(self.source, self.compiler.missing_headers, last_failure)
+        log = last_failure.log
+        if self.is_copy:
+            log = compile_errors.with_original_lines(log, self.compiler.text, self.source)
+        raise compile_errors.does_not_compile(self.source, self.compiler.missing_headers, CompileFailure(log))
 
     def _fix(self, failure: CompileFailure) -> bool:
         """Changes the folders, flags, macros or text to get past a failure. False if nothing can help."""
@@ -184,6 +187,9 @@ class ExaminedKernel:
         undefined = compile_errors.undefined_names(failure.log)
         if self._define_all(name for name in undefined if name in self.used_tokens):
             return True
+        has_standard = any(re.match("--?std", flag) for flag in compiler.flags)
+        if not has_standard and compile_errors.may_need_cxx17(failure.log):
+            return self._add_flag("-std=c++17")  # As nvcc has by default. A spec's is C++20.
         if self.used_tokens and not self.is_copy and compiler.on_gpu:
             self._switch_to_copy(f"the rest of the file does not compile here: {failure}")
             return True

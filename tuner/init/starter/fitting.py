@@ -45,6 +45,15 @@ class WorkloadFitter:
         self.memory_uses: dict[str, MemoryUse] = {}
         """What that simulation did to each array, by the array's key."""
         numbers = [value for leaf in plan.leaves for value in leaf.values]
+        for name in set(names_in(launch.shared_bytes)) & {*plan.guessed} - {
+            *names_in(*numbers, *launch.grid)
+        }:
+            # Nothing else says what it is, so the shared memory is better sized by what the kernel reaches.
+            plan.guessed.remove(name)
+            del plan.workload[name]
+            self._lacks_shared_bytes = True
+        if self._lacks_shared_bytes:
+            launch.shared_bytes = None
         exponents = _shift_counts(*numbers, *launch.grid, *launch.block, launch.shared_bytes)
         plan.workload |= {name: _EXPONENT for name in plan.guessed if name in exponents}
         self._guessed = [name for name in plan.guessed if name not in exponents]

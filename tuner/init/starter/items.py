@@ -125,10 +125,9 @@ def _item(
     item = SpecItem(name, ctype, slot, expression=expression)
     if ctype.name == "cudaTextureObject_t":
         _make_texture(item, examined.used_text())
-    elif ctype.name in ("CUtensorMap_st", "cudaSurfaceObject_t"):
-        raise InputError(
-            f"{name} is a {ctype.name.removesuffix('_st')}, which init cannot guess; write the spec by hand"
-        )
+    elif ctype.name == "cudaSurfaceObject_t" or _holds_tensor_map(ctype):
+        kind = "CUtensorMap" if _holds_tensor_map(ctype) else ctype.name
+        raise InputError(f"{name} is a {kind}, which init cannot guess; write the spec by hand")
     elif ctype.is_pointer and ctype.target:
         if expression and list(expression.tokens) in _NULL_POINTERS:
             item.form = "null"
@@ -144,6 +143,11 @@ def _item(
         item.form = "struct"
         item.fields = list(_fields(item, examined))
     return item
+
+
+def _holds_tensor_map(ctype: CType) -> bool:
+    """Itself, or as what it points to."""
+    return "CUtensorMap_st" in (ctype.name, ctype.target and ctype.target.name)
 
 
 def _lane_values(expression: CExpression | None, lanes: int) -> list[Formula | None]:

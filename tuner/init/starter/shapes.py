@@ -43,8 +43,9 @@ def shape_arrays(
         if array.shape and plan.array_bytes(array) >= use.end:
             continue
         array.doubts.append("the shape")
-        array.shape = _with_width_axis(array, _reached_shape(plan, array, use))
-        if not is_simulated or use.has_unknown_address or use.is_indirect or not use.end:
+        explained = _reached_shape(plan, array, use)
+        array.shape = _with_width_axis(array, explained or _rounded_up(plan, array, use))
+        if not (is_simulated and explained and use.end) or use.has_unknown_address or use.is_indirect:
             uncertain.append(array)
 
     # Where the simulation may have missed some accesses, the array is made as long as the longest other one.
@@ -91,23 +92,38 @@ def _allocated_shape(plan: SpecPlan, array: SpecItem) -> list[Formula]:
 
 
 def _reached_shape(plan: SpecPlan, array: SpecItem, use: MemoryUse) -> list[Formula]:
-    """The plainest shape that holds what was reached. Few threads were simulated, so it rounds up."""
-    count = max(-(-use.end // (array.item_bytes * array.width)), 1)
+    """The plainest shape that explains what was reached, if any does."""
+    count = _count_reached(array, use)
     products = _size_products(plan.workload)
     for times, exact in itertools.product(range(1, 17), products):
         if exact.count * times == count:
             return [*exact.shape, constant(times)] if times > 1 else exact.shape
-    above = next((found for found in products if found.count >= count), None)
-    below = next((found for found in reversed(products) if found.count <= count), _SizeProduct([], 1))
+    below, above = _around(count, products)
     if above and count > 0.9 * above.count:
         return above.shape
     if count <= 4096 and use.end == use.first_block_end and not use.is_indirect:
         return [constant(count)]  # A small table, which all blocks share.
     if below.shape and count < 1.1 * below.count:
         return [ast.BinOp(product(*below.shape), ast.Add(), constant(count - below.count))]
+    return []
+
+
+def _rounded_up(plan: SpecPlan, array: SpecItem, use: MemoryUse) -> list[Formula]:
+    """A shape that holds what was reached. Few threads were simulated, so others may reach further."""
+    count = _count_reached(array, use)
+    below, above = _around(count, _size_products(plan.workload))
     if above and (not below.shape or (count > 8 * below.count and above.count < 4 * count)):
         return above.shape
     return [*below.shape, constant(-(-count // below.count))]
+
+
+def _count_reached(array: SpecItem, use: MemoryUse) -> int:
+    return max(-(-use.end // (array.item_bytes * array.width)), 1)
+
+
+def _around(count: int, products: list[_SizeProduct]) -> tuple[_SizeProduct, _SizeProduct | None]:
+    below = next((found for found in reversed(products) if found.count <= count), _SizeProduct([], 1))
+    return below, next((found for found in products if found.count >= count), None)
 
 
 def _size_products(workload: Mapping[str, int]) -> list[_SizeProduct]:

@@ -21,6 +21,7 @@ from tuner.init.starter.macros import FixedMacro
 from tuner.init.starter.plan import SpecPlan
 from tuner.init.starter.roles import assign_roles
 from tuner.init.survey.formulas import names_in, product, spec_value, value_of
+from tuner.init.survey.tokens import items_inside, occurrences
 from tuner.system.errors import InputError
 
 
@@ -54,6 +55,7 @@ def starting_spec(
     fitter.fit()
     assign_roles(plan, launch, fitter.memory_uses, draft)
     _note_fixed_macros(plan, draft)
+    _note_assertions(plan, draft)
     has_choices = any(len(values) > 1 for values in plan.parameters.values())
     tuned_flags = [] if has_choices else _add_fallback_parameter(plan, draft)
 
@@ -99,17 +101,28 @@ def _note_fixed_macros(plan: SpecPlan, draft: Draft) -> None:
             )
 
 
+def _note_assertions(plan: SpecPlan, draft: Draft) -> None:
+    """Those beside the launch are not compiled with the parameters' values, so they cannot fail a build."""
+    launch = plan.examined.launch
+    tokens = launch.position.tokens if launch and plan.parameters else []
+    marks = plan.examined.macros.marks
+    for at in occurrences(tokens, "static_assert", "("):
+        condition = " ".join(marks.get(token, token) for token in items_inside(tokens, at + 1)[0])
+        draft.note(f"the launch asserts `{condition}`; add that to `constraints`, in the spec's names")
+
+
 def _add_fallback_parameter(plan: SpecPlan, draft: Draft) -> list[str]:
     """Adds a parameter to a spec that has nothing to tune. Returns the compiler flags that use it."""
 
-    def add(wanted_name: str, values: list[int]) -> str:
+    def add(wanted_name: str, values: list[Any]) -> str:
         name = plan.add_launch_parameter(wanted_name, default=1)
         plan.parameters[name] = values
         return name
 
     if plan.examined.ptx:
-        name = add("MAX_REGISTERS", [255, 32, 64])
-        flag = f"--maxrregcount={{{name}}}"
+        # No flag is the user's own build. Even a limit of 255 gives other code.
+        name = add("REGISTER_LIMIT", ["", "--maxrregcount=32", "--maxrregcount=64"])
+        flag = f"{{{name}}}"
     elif not plan.examined.compiler.on_gpu:
         name = add("OPT_LEVEL", [2, 3])
         flag = f"-O{{{name}}}"

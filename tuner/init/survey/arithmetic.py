@@ -1,6 +1,7 @@
 """Translates a C++ expression into a formula that a spec can have."""
 
 import ast
+import copy
 import re
 from typing import Protocol
 
@@ -28,6 +29,7 @@ class NameResolver(Protocol):
     """What the names in an expression mean, which depends on where the expression stands."""
 
     def variable(self, tokens: Tokens) -> Formula: ...
+    def is_floating(self, name: str) -> bool: ...
     def call_result(self, function: str, arguments: list[Tokens], tokens: Tokens) -> Formula: ...
     def resolve_type(self, tokens: Tokens) -> Tokens: ...
     def marked_macro(self, literal: str) -> Formula | None: ...
@@ -81,8 +83,14 @@ def _is_number_type(tokens: Tokens) -> bool:
 
 
 def _is_float(formula: Formula) -> bool:
+    if vars(formula).get("is_floating"):  # A variable of such a type.
+        return True
     if isinstance(formula, ast.BinOp):
         return isinstance(formula.op, ast.Div) or _is_float(formula.left) or _is_float(formula.right)
+    if isinstance(formula, ast.UnaryOp):
+        return _is_float(formula.operand)
+    if isinstance(formula, ast.Call) and ast.unparse(formula.func) in ("sqrt", "min", "max", "abs"):
+        return ast.unparse(formula.func) == "sqrt" or any(map(_is_float, formula.args))
     return isinstance(formula, ast.Constant) and isinstance(formula.value, float)
 
 
@@ -125,7 +133,9 @@ def _operand(tokens: Tokens, resolver: NameResolver) -> Formula:
         return _function_call(tokens, last, resolver)
     if not all(token.isidentifier() or token in (".", "->", "::") for token in tokens):
         raise Untranslatable
-    return resolver.variable(["." if token == "->" else token for token in tokens])
+    variable = copy.copy(resolver.variable(["." if token == "->" else token for token in tokens]))
+    vars(variable)["is_floating"] = resolver.is_floating(tokens[-1])
+    return variable
 
 
 def _function_call(tokens: Tokens, opening: int, resolver: NameResolver) -> Formula:

@@ -215,6 +215,16 @@ class FunctionPosition:
         is_unset_axis = tokens[0] in code.dim3_names and tokens[-1] in ("y", "z")
         return constant(1) if is_unset_axis else code.add_variable(name, None)
 
+    def is_floating(self, name: str) -> bool:
+        """Whether this function, or else a global or a struct, declares it as a float or a double."""
+        outside = [d.tokens for d in self.code.outline.declarations if not (d.has_body and d.parameters)]
+        declaration = rf"\b(\w+) (?:const |& )?(?:\w+ (?:= [^;,()]+ )?, )*{name} [=;,){{]"
+        for tokens in [self.tokens, *outside]:
+            for type_name in re.findall(declaration, " ".join(tokens)) if name in tokens else ():
+                if type_name not in ("return", "else"):
+                    return not {"float", "double"}.isdisjoint(self.resolve_type([type_name]))
+        return False
+
     def call_result(self, function: str, arguments: list[Tokens], tokens: Tokens) -> Formula:
         """The formula for a call. Only a function with one `return` and no loop is followed."""
         if _CEIL_DIV.fullmatch(function) and len(arguments) == 2:

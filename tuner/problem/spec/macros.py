@@ -30,7 +30,8 @@ def sample_values(
 
 def fill_flags(flags: Sequence[str], values: Mapping[str, Value]) -> tuple[str, ...]:
     """`flags`, with each `{NAME}` that `values` has replaced by its value."""
-    return tuple(re.sub(r"\{(\w+)\}", lambda m: macro_text(values.get(m[1], m[0])), flag) for flag in flags)
+    filled = (re.sub(r"\{(\w+)\}", lambda m: macro_text(values.get(m[1], m[0])), flag) for flag in flags)
+    return tuple(flag for flag in filled if flag)
 
 
 def is_macro(
