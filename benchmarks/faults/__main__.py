@@ -7,7 +7,7 @@ import argparse
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
 from multiprocessing import get_context
@@ -15,7 +15,8 @@ from typing import Any
 
 from benchmarks.common import save
 from benchmarks.faults.figures import misjudged, show, tally
-from benchmarks.faults.operations import DTYPES, OPERATIONS, Case
+from benchmarks.faults.operation import DTYPES, Case
+from benchmarks.faults.operations import OPERATIONS, SETS
 from benchmarks.faults.verdicts import TUNER, Verdict, judge, log_only_errors
 from tuner.system.cores import available_cores
 
@@ -37,7 +38,15 @@ def measure(groups: Sequence[Sequence[Case]], language: str) -> dict[str, Any]:
         "distinct_faults": len({(OPERATIONS[c.operation].source, c.variant) for c in cases if c.is_fault}),
         "seconds": round(time.perf_counter() - started),
         "checkers": {checker: tally(found) for checker, found in verdicts.items()},
+        "sets": {name: _of_set(verdicts, name) for name in SETS},
         **misjudged(verdicts[TUNER]),
+    }
+
+
+def _of_set(verdicts: Mapping[str, Sequence[Verdict]], name: str) -> dict[str, dict[str, int]]:
+    own = {operation.name for operation in SETS[name]}
+    return {
+        checker: tally([v for v in found if v.case.operation in own]) for checker, found in verdicts.items()
     }
 
 

@@ -11,7 +11,8 @@ from unittest.mock import patch
 
 import tuner
 from benchmarks.faults import peers
-from benchmarks.faults.operations import OPERATIONS, Case, Operation
+from benchmarks.faults.operation import DTYPES, Case, Operation
+from benchmarks.faults.operations import OPERATIONS
 
 TUNER = "tuner"
 
@@ -67,21 +68,34 @@ class Trial:
         reference = self.operation.reference
         accepting: dict[tuple[str, int], set[str]] = {}
 
-        def first_launch(out: Any, DTYPE: str, VARIANT: int, **inputs: Any) -> None:
+        spec = self.operation.spec(self.language, self.cases)
+        roles = {argument["name"]: argument.get("role") for argument in spec["arguments"]}
+        taken = {
+            name: name + "_before" * (roles.get(name) == "inout")
+            for name in inspect.signature(reference).parameters
+        }
+
+        def first_launch(DTYPE: str, VARIANT: int, **arrays: Any) -> None:
             if (DTYPE, VARIANT) not in accepting:
-                accepting[DTYPE, VARIANT] = peers.accepted_by(out, reference(**inputs)["out"])
+                right = reference(**{name: arrays[given] for name, given in taken.items()})
+                by_output = (peers.accepted_by(arrays[name], values) for name, values in right.items())
+                accepting[DTYPE, VARIANT] = set.intersection(*by_output)
             assert accepting[DTYPE, VARIANT], "no peer would time it"
 
         # A check gets what its signature names.
-        names = ["out", "DTYPE", "VARIANT", *inspect.signature(reference).parameters]
+        results = [name for name, role in roles.items() if role in ("output", "inout")]
+        names = [*results, "DTYPE", "VARIANT", *taken.values()]
         signature = inspect.Signature([inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY) for n in names])
         first_launch.__signature__ = signature  # type: ignore[attr-defined]
 
-        spec = self.operation.spec(self.language, self.cases)
         for argument in spec["arguments"]:
-            if "role" in argument:
+            if argument.get("role") in ("output", "scratch"):
                 argument["init"] = "zeros"
-            elif argument["dtype"] == "DTYPE":
+            elif (
+                "shape" in argument
+                and argument["dtype"] in ("DTYPE", *DTYPES)
+                and not {"range", "init"} & {*argument}
+            ):
                 argument["init"] = f"{peers.__file__}:standard_normal"
         measured = _measurements(self._optimize("peers", spec, check=first_launch), self.cases)
         verdicts = {}

@@ -113,8 +113,11 @@ def describe(
     first = int(wrong.argmax())
     index = ", ".join(map(str, np.unravel_index(first * found.size // len(flat), found.shape)))
     share = f"{int(errors.wrong):,} of {len(flat):,} values"
-    places = "\n".join(_places(name, np.asarray(wrong.reshape(*found.shape, -1).any(axis=-1))))
+    wrong = np.asarray(wrong.reshape(*found.shape, -1).any(axis=-1))
+    places = "\n".join(_places(name, wrong))
     if (flat[first : first + 1].view(np.uint8) == poison).all():
+        if is_border(wrong):
+            return border_reason(name), places
         return f"{name} is not written: {share} are wrong, first {name}[{index}]", places
     if errors.finite == len(flat):
         is_little = errors.norm < 1e-3 and expected.judges_whole
@@ -126,6 +129,25 @@ def describe(
     allowed = max(expected.atol + expected.rtol * abs(wanted), expected.rows[row] * expected.columns[column])
     within = f" ± {allowed:.2g}" if 0 < allowed < math.inf else ""
     return f"{name} {cause}: {share}, first {name}[{index}] = {got:.7g} for {wanted:.7g}{within}", places
+
+
+def is_border(left: np.ndarray) -> bool:
+    """Whether these are the elements around a box, with at most an eighth of each axis on either side."""
+    if left.all() or not left.any():
+        return False
+    box = []
+    for axis, size in enumerate(left.shape):
+        inside = np.flatnonzero(~left.all(axis=tuple(other for other in range(left.ndim) if other != axis)))
+        before = inside[0]
+        after = size - 1 - inside[-1]
+        if bool(before) != bool(after) or max(before, after) > max(size // 8, 1):
+            return False
+        box.append(slice(before, size - after))
+    return not left[tuple(box)].any()
+
+
+def border_reason(name: str) -> str:
+    return f"{name} is not written at its border: if the kernel is meant to leave that, make {name} inout"
 
 
 def _places(name: str, wrong: np.ndarray) -> Iterator[str]:

@@ -15,7 +15,7 @@ from tuner.checking.foreign import on_numpy
 from tuner.checking.given import Given
 from tuner.checking.oracle import Arrays
 from tuner.checking.patterns import VALUES_AT_ONCE
-from tuner.problem.functions import users_code
+from tuner.problem.functions import NamedFunction, users_code
 from tuner.problem.spec.arguments import Array
 from tuner.problem.spec.problem import SpecProblem
 from tuner.records.dtypes import is_exact
@@ -109,6 +109,29 @@ class Data:
         low, high = (self.problem.evaluate(bound, *array.keys, "range") for bound in array.argument.range)
         return low, high
 
+    def range_of(self, array: Array) -> tuple[Any, Any]:
+        """Its bounds, else the usual ones."""
+        dtype = array.dtype
+        return self.bounds(array) or ((0, 2 if dtype.kind == "b" else 100) if is_exact(dtype) else (-1, 1))
+
+    def users_own(self, function: NamedFunction) -> Arrays:
+        """The arrays that a function under `datasets` returns, each by its name."""
+        problem = self.problem
+        offered = {**problem.variables, **problem.scalars(problem.first), "rng": random_for(function.name)}
+        making = on_numpy(function.load())
+        with users_code(function.where):
+            returned = call_by_name(making, offered, {})
+        if not isinstance(returned, Mapping) or not returned:
+            raise InputError(f"{function.where}: it must return a dict of input arrays by their names")
+        for name in returned.keys() - self.initial.keys():
+            raise InputError(
+                f"{function.where}: unknown input '{name}'{did_you_mean(str(name), self.initial)}"
+            )
+        return {
+            name: _conformed(values, problem.arrays[name], function.where)
+            for name, values in returned.items()
+        }
+
     def is_start_of(self, larger: "Data", name: str) -> bool:
         """Whether the first bytes of the other's array would do as this one."""
         own, other = self.problem.arrays[name], larger.problem.arrays[name]
@@ -174,8 +197,7 @@ class Data:
 
     def _random(self, array: Array, random: np.random.Generator) -> np.ndarray:
         dtype = array.dtype
-        usual = (0, 2 if dtype.kind == "b" else 100) if is_exact(dtype) else (-1, 1)
-        low, high = self.bounds(array) or usual
+        low, high = self.range_of(array)
         try:
             if not low < high:
                 raise ValueError("the first bound must be the lower")
@@ -212,9 +234,14 @@ class Data:
             returned = call_by_name(self._function, problem.variables, given)
         if len(names) == 1 and isinstance(returned, np.ndarray | np.number):
             returned = {names[0]: returned}
+        if self.has_check and isinstance(returned, Mapping) and returned.keys() <= set(names):
+            names = [name for name in names if name in returned] or names  # The check judges the others.
         if not isinstance(returned, Mapping) or not returned.keys() >= set(names):
             found = f"the keys {list(returned)}" if isinstance(returned, Mapping) else type(returned).__name__
-            raise InputError(f"{where}: it must return a dict with the keys {names}, and returned {found}")
+            hint = "" if self.has_check else "; a `check` may judge those that it leaves out"
+            raise InputError(
+                f"{where}: it must return a dict with the keys {names}, and returned {found}{hint}"
+            )
         return {name: _conformed(returned[name], problem.arrays[name], where) for name in names}
 
     @property

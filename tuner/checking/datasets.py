@@ -10,10 +10,13 @@ import numpy as np
 
 from tuner.checking import patterns, tolerance
 from tuner.checking.data import Data, random_for
+from tuner.checking.edge_datasets import EdgeData, EdgeDatasets
 from tuner.checking.expectations import LONG_FOR_16_BITS, MANY, Expectations, RightOutputs, Scales
 from tuner.checking.oracle import Arrays
 from tuner.records.buffers import Buffer, Dataset, Expected
 from tuner.records.dtypes import is_exact
+from tuner.records.measurement import Failure
+from tuner.system.errors import InputError
 
 SMALL_BYTES = 1 << 20
 """Up to this size, every configuration is checked on all data. Beyond it, only finalists are: a GPU keeps one
@@ -21,7 +24,7 @@ dataset beside the timed one, so with more, each would be uploaded again for eve
 CHEAP_BYTES = 16 << 20
 """Up to this size, one more call of the reference is taken to cost little."""
 
-_HINT = "If the kernel is not meant for such data, give its inputs a `range` or an `init`."
+_HINT = "a `range` on each input, such as [-1, 1], narrows it, and an `init` replaces it"
 
 
 def buffers_of(data: Data, initial: Arrays, expected: dict[str, Expected]) -> list[Buffer]:
@@ -38,7 +41,8 @@ class Datasets:
         nbytes = sum(array.nbytes for array in data.problem.arrays.values())
         self._data = data
         self.is_small = nbytes <= SMALL_BYTES
-        right = Expectations(data, oracle, outputs, nbytes <= CHEAP_BYTES)
+        self._is_cheap = nbytes <= CHEAP_BYTES
+        right = Expectations(data, oracle, outputs, self._is_cheap)
         self._right = right
         self._own = {name: array for name, array in data.generated.items() if not is_exact(array.dtype)}
         self._free = [name for name, array in self._own.items() if not array.argument.range]
@@ -51,10 +55,45 @@ class Datasets:
 
     def for_all(self) -> list[Dataset]:
         """What every configuration is checked on, the timed data first."""
-        return [self.timed, *self._varied(), *(self._special() if self.is_small else ())]
+        return [self.timed, *self._varied(), *(self._harder() if self.is_small else ())]
 
     def for_finalists(self) -> list[Dataset]:
-        return [] if self.is_small else list(self._special())
+        return [] if self.is_small else list(self._harder())
+
+    def _harder(self) -> Iterator[Dataset]:
+        yield from self._users_own()
+        yield from self._special()
+        if not self._is_deaf:
+            yield from map(
+                self._judged, EdgeDatasets(self._data, self._right, self._tried).all(self._is_cheap)
+            )
+
+    def _users_own(self) -> Iterator[Dataset]:
+        right = self._right
+        for function in self._data.problem.kernel.datasets:
+            try:
+                initial = self._data.other(function.name, self._data.users_own(function))
+                outputs = right.answer(initial)
+            except InputError:
+                if self._data.problem.visitor is None:
+                    raise
+                continue  # It was written for the user's own sizes.
+            except Failure as failure:
+                message = f"the configuration that stands in for a reference fails on it: {failure.reason}"
+                raise InputError(f"{function.where}: {message}") from failure
+            expected = right.of(initial, outputs, right.scales_of(initial, outputs, may_cancel=True))
+            yield Dataset(
+                buffers_of(self._data, initial, expected), f"This showed on the data of {function.name}."
+            )
+
+    def _judged(self, edge: EdgeData) -> Dataset:
+        """Equal or tiny values round alike, so errors have a bias by right, and only single ones count."""
+        right = self._right
+        scales = right.scales_of(*edge.tried, may_cancel=True, keeps_ties=True)
+        expected = right.of(*edge.tried, scales, has_long_sums=edge.has_long_sums)
+        expected = {name: replace(judged, judges_whole=False) for name, judged in expected.items()}
+        dataset = self._dataset(edge.tried[0], expected, edge.about, edge.hint)
+        return replace(dataset, for_own_check=edge.for_own_check)
 
     def _varied(self) -> Iterator[Dataset]:
         right = self._right
@@ -84,10 +123,10 @@ class Datasets:
         """Each is for one kind of fault, and is left out where it does not apply."""
         main = self._main
         right = self._right
-        if not main or not right.floats or self._is_deaf:
+        if not main or not right.types or self._is_deaf:
             return
         if main in self._free:
-            yield from self._large(main) if right.is_default else ()
+            yield from self._large(main) if right.is_default and right.floats else ()
             yield from self._negative(main)
         if not right.is_default or [*self._own] != right.inputs or len(right.floats) < len(right.types):
             return
@@ -108,21 +147,23 @@ class Datasets:
             name: tolerance.plain(judged.values, 0, math.inf)
             if self._cancels(name, scales)
             else replace(judged, judges_whole=False)
-            for name, judged in right.of(*tried, scales).items()
+            for name, judged in right.of(*tried, scales, has_long_sums=True).items()
             if name in right.floats
         }
-        yield self._dataset(tried[0], expected, f"data with values of up to ±{patterns.LARGE} in {main}")
+        about = f"data with values of up to ±{patterns.LARGE} in {main}"
+        yield self._dataset(tried[0], expected, about, f"`range: [-1, 1]` on {main} leaves it out")
 
     def _negative(self, main: str) -> Iterator[Dataset]:
         right = self._right
-        if all(len(right.outputs[name]) >= math.prod(right.shapes[main]) for name in right.floats):
+        if all(len(right.outputs[name]) >= math.prod(right.shapes[main]) for name in right.types):
             return
         values = patterns.negative(random_for(main), right.shapes[main], self._own[main].dtype)
         for factor in 1, 2.0 ** -(self._terms // MANY).bit_length():  # A long sum of them may overflow FP16.
             tried = self._tried("negative", {main: values * factor})
             if tried:
-                expected = right.of(*tried, right.scales_of(*tried))
-                yield self._dataset(tried[0], expected, f"data with only negative values in {main}")
+                expected = right.of(*tried, right.scales_of(*tried), has_long_sums=True)
+                hint = f"a `range` on {main}, such as [0, 1], leaves it out"
+                yield self._dataset(tried[0], expected, f"data with only negative values in {main}", hint)
                 return
 
     def _few_ones(self, main: str) -> Iterator[Dataset]:
@@ -187,8 +228,11 @@ class Datasets:
         is_short = right.arithmetic.rounding(right.types[name]) > 2**-12 and len(right.outputs[name]) >= 64
         return is_short and self._cancels(name, scales, 2.5)
 
-    def _dataset(self, initial: Arrays, expected: dict[str, Expected], about: str) -> Dataset:
-        sentence = f"This showed on {about}, not on the data that is timed. {_HINT}"
+    def _dataset(
+        self, initial: Arrays, expected: dict[str, Expected], about: str, hint: str = _HINT
+    ) -> Dataset:
+        sentence = f"This showed on {about}, not on the data that is timed."
+        sentence += f" If the kernel is not meant for such data: {hint}."
         return Dataset(buffers_of(self._data, initial, expected), sentence, for_own_check=False)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from tuner.checking.comparison import border_reason, is_border
 from tuner.checking.data import Data
 from tuner.checking.datasets import buffers_of
 from tuner.checking.oracle import Arrays, Oracle, RunOn
@@ -38,6 +39,10 @@ class DefaultResults(Oracle):
     def __init__(self, data: Data) -> None:
         self._data = data
         self._stand_in: Configuration | None = None
+
+    @property
+    def stand_in(self) -> Configuration | None:
+        return self._stand_in
 
     def expected(self, inputs: Arrays, run: RunOn | None) -> Arrays:
         assert run
@@ -82,6 +87,8 @@ def _unwritten(outputs: Arrays, buffers: list[Buffer], run: Callable[[list[Buffe
             # An integer may equal the poison by right, but not two different ones.
             zeroed = replace(buffer, initial=np.zeros_like(values))
             left &= _holds(run([zeroed if other is buffer else other for other in buffers])[buffer.name], 0)
+        if is_border(left.reshape(buffer.shape)):
+            return border_reason(buffer.name)
         if left.any():
             return (
                 f"{buffer.name} is not written: {np.count_nonzero(left):,} of {left.size:,} values are left"

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
+import numpy as np
+
 from tuner.checking.datasets import is_constant
 from tuner.problem.spec.problem import SpecProblem
 from tuner.records.buffers import Dataset
@@ -18,6 +20,13 @@ _MARGIN = 1.1
 
 def blind_spots(timed: Dataset) -> Iterator[str]:
     for buffer in timed.buffers:
+        if buffer.expected and (
+            unknown := np.count_nonzero(buffer.expected.values != buffer.expected.values)
+        ):
+            yield (
+                f"the expected {buffer.name} is NaN in {unknown:,} places on the timed data, where a "
+                "kernel that fails may pass; give the inputs a `range` in which the operation is defined"
+            )
         if not buffer.expected or not is_constant(values := buffer.expected.values):
             continue
         if not values[0] or len(values) > 1:
@@ -46,7 +55,7 @@ def beyond_the_card(problem: SpecProblem, hardware: Hardware, time_ms: float, co
 
 
 def idle_parameters(measurements: Collection[Measurement]) -> Iterator[str]:
-    """Those that changed neither binary nor launch, wherever two configurations differ only in them."""
+    """Those that changed neither binary nor launch, where every configuration has a twin that shows it."""
     built = [measurement for measurement in measurements if measurement.binary]
     if len({measurement.binary for measurement in built}) == len(built):
         return
@@ -55,8 +64,7 @@ def idle_parameters(measurements: Collection[Measurement]) -> Iterator[str]:
         for measurement in built:
             others = frozenset(item for item in measurement.params.items() if item[0] != name)
             alike[others].append(measurement)
-        pairs = [group for group in alike.values() if len(group) > 1]
+        groups = [group for group in alike.values() if name in group[0].params]
         tried = {measurement.params.get(name) for measurement in built} - {None}
-        is_covered = tried <= {measurement.params.get(name) for group in pairs for measurement in group}
-        if pairs and is_covered and all(len({m.binary for m in group}) == 1 for group in pairs):
-            yield f"{name} never changed the binary or the launch, so tuning it does nothing"
+        if len(tried) > 1 and all(len(group) > 1 and len({m.binary for m in group}) == 1 for group in groups):
+            yield f"{name} never changed the binary or the launch of the configurations that were tried"

@@ -39,7 +39,7 @@ class Expectations:
         self._oracle = oracle
         self._is_cheap = is_cheap
         arrays = data.problem.arrays
-        self.types = {name: arrays[name].dtype for name in data.compared}
+        self.types = {name: arrays[name].dtype for name in data.compared if name in returned}
         self.floats = [name for name, dtype in self.types.items() if not is_exact(dtype)]
         self.inputs = [
             name
@@ -50,6 +50,7 @@ class Expectations:
         self._widens_inputs = False
         self.outputs = self._widened(returned)
         terms = self._terms()
+        self._most_terms = terms
         if data.has_reference and terms >= LONG_FOR_16_BITS:
             self._mend_rough_reference(returned)
         self.arithmetic = self._arithmetic(terms)
@@ -58,13 +59,16 @@ class Expectations:
         self._given = {name: self._as_given(name) for name in self.types}
         self.is_default = not any(self._given[name] for name in self.floats)
 
+    def answer(self, initial: Arrays) -> Arrays:
+        with np.errstate(all="ignore"):
+            given = self._in_32_bits(initial) if self._widens_inputs else initial
+            return self._widened(self._oracle(given) if self.types else {})
+
     def ask(self, initial: Arrays) -> Arrays | None:
-        """None where the oracle fails."""
+        """None where the oracle fails, or leaves out an output that it gave for the timed data."""
         try:
-            with np.errstate(all="ignore"):
-                given = self._in_32_bits(initial) if self._widens_inputs else initial
-                return self._widened(self._oracle(given) if self.types else {})
-        except (InputError, Failure):
+            return self.answer(initial)
+        except (InputError, Failure, KeyError):
             return None
 
     def overflows(self, outputs: Arrays) -> bool:
@@ -76,7 +80,10 @@ class Expectations:
 
         return any(does(name, outputs[name]) for name in self.floats)
 
-    def scales_of(self, initial: Arrays, outputs: Arrays, *, may_cancel: bool = False) -> Scales:
+    def scales_of(
+        self, initial: Arrays, outputs: Arrays, *, may_cancel: bool = False, keeps_ties: bool = False
+    ) -> Scales:
+        """With `keeps_ties`, equal inputs stay equal, so that a jump at a tie widens no tolerance."""
         # Many wide results from random data show their own scale, which spares a slow reference a call.
         generated = self._data.generated
         is_plain = all(
@@ -88,7 +95,8 @@ class Expectations:
         nudged = initial
         found = None
         if self.inputs and self.floats and (self._is_cheap or may_cancel or not is_plain):
-            nudged = initial | {name: self._nudged(name, initial[name]) for name in self.inputs}
+            nudge = probing.nudged_by_value if keeps_ties else self._nudged
+            nudged = initial | {name: nudge(name, initial[name]) for name in self.inputs}
             found = self.ask(nudged)
 
         def scale(name: str) -> Scale:
@@ -99,14 +107,18 @@ class Expectations:
 
         return {name: scale(name) for name in self.floats}
 
-    def of(self, initial: Arrays, outputs: Arrays, scales: Scales) -> dict[str, Expected]:
+    def of(
+        self, initial: Arrays, outputs: Arrays, scales: Scales, *, has_long_sums: bool = False
+    ) -> dict[str, Expected]:
+        arithmetic = self._with_long_sums() if has_long_sums else self.arithmetic
+
         def expected(name: str, values: np.ndarray) -> Expected:
             given = self._given[name]
             if given is None:
                 dtype = self.types[name]
                 is_update = name in self._updated
                 return tolerance.by_rounding(
-                    values, dtype, self.arithmetic, scales[name], self.scales[name], is_update
+                    values, dtype, arithmetic, scales[name], self.scales[name], is_update
                 )
             if name in self.floats and outputs is not self.outputs:
                 return tolerance.carried_over(given, values, scales[name], self.scales[name])
@@ -115,6 +127,12 @@ class Expectations:
         return {name: expected(name, values) for name, values in outputs.items()} | self._with_ties(
             initial, outputs
         )
+
+    def _with_long_sums(self) -> Arithmetic:
+        """Where terms share a sign or a value, a plain FP32 sum's errors add up, and do not cancel."""
+        terms = max(self._most_terms, self.arithmetic.terms)
+        has_singles = any(array.dtype.itemsize < 8 for array in self.arithmetic.inputs)
+        return replace(self.arithmetic, terms=terms, coarsest=terms * 2.0**-24 / 48 * has_singles)
 
     def of_exact(self, outputs: Arrays) -> dict[str, Expected]:
         """A sum that is exact in any order gets no allowance for its length."""
@@ -179,6 +197,8 @@ class Expectations:
         }
         if flat and floats and probing.runs_through(flat, floats, ask):
             terms = max(values.size for values in flat.values())
+        if inputs and floats and terms > probing.FEW_TERMS and (self._is_cheap or flat):
+            terms = probing.terms_that_count(inputs, floats, ask, terms)
         short = {name: values for name, values in inputs.items() if values.dtype.itemsize == 2}
         wide = {name: values for name, values in floats.items() if self.types[name].itemsize > 2}
         is_product = bool(short and wide and probing.is_product(short, wide, ask))
@@ -189,15 +209,13 @@ class Expectations:
         strict = {
             n: outputs[n] for n, e in self._given.items() if e and not (n in self.floats or e.rtol or e.atol)
         }
-        # A configuration that stands in for a reference takes only its own types.
-        if not (
-            strict
-            and self.inputs
-            and (self._data.has_reference or all(initial[n].itemsize >= 4 for n in self.inputs))
-        ):
+        if not (strict and self.inputs):
             return {}
-        wide = self._in_32_bits(initial)
-        room = probing.ties({name: wide[name] for name in self.inputs}, strict, partial(self._ask_with, wide))
+        # A configuration that stands in for a reference takes only its own types.
+        given = self._in_32_bits(initial) if self._data.has_reference else initial
+        room = probing.ties(
+            {name: given[name] for name in self.inputs}, strict, partial(self._ask_with, given)
+        )
         return {name: Expected(outputs[name], 0.0, 0.0, each, np.ones(1)) for name, each in room.items()}
 
     def _as_given(self, name: str) -> Expected | None:

@@ -42,6 +42,11 @@ class Oracle(Protocol):
     """Whether `expected` launches a kernel, and so cannot be asked ahead of the workload's turn."""
 
     @property
+    def stand_in(self) -> Configuration | None:
+        """The configuration whose results are taken for the right ones, if any are."""
+        return None
+
+    @property
     def wanted(self) -> tuple[str, ...] | None:
         """The arrays that a worker must send back for `judge`. None if it is not to be called for them."""
         return None
@@ -69,6 +74,10 @@ class AllOf(Oracle):
     def __init__(self, oracles: Sequence[Oracle]) -> None:
         self._oracles = oracles
         self.needs_device = any(oracle.needs_device for oracle in oracles)
+
+    @property
+    def stand_in(self) -> Configuration | None:
+        return next((oracle.stand_in for oracle in self._oracles if oracle.stand_in is not None), None)
 
     @property
     def wanted(self) -> tuple[str, ...] | None:

@@ -1,5 +1,8 @@
 """The user's own test of a result: `check` in a spec, or `check=` in the API and the drop-in."""
 
+import inspect
+import re
+import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,6 +13,7 @@ from tuner.checking.oracle import Observed, Oracle
 from tuner.problem.functions import users_code
 from tuner.records.measurement import Failure
 from tuner.records.values import Configuration
+from tuner.system.errors import InputError
 
 _REASON_LENGTH = 300
 _LOG_LENGTH = 4000
@@ -65,9 +69,11 @@ class OwnCheck(Oracle):
         with users_code(self._where):
             try:
                 answer = call_by_name(self._function, before, given)
-                message = None if _is_yes(answer) else "it returned False"
+                message = _objection_in(answer)
             except AssertionError as error:
                 message = str(error).strip() or "an assertion does not hold"
+        if message is None and answer is None and sys.flags.optimize and _may_assert(self._function):
+            raise InputError(f"{self._where}: Python skips its assertions; run without -O and PYTHONOPTIMIZE")
         if message:
             line = " ".join(message.split())[:_REASON_LENGTH]
             details = "" if message == line else message[:_LOG_LENGTH]
@@ -77,10 +83,33 @@ class OwnCheck(Oracle):
             self.accepted(configuration).add(observed.key)
 
 
-def _is_yes(answer: Any) -> bool:
-    """None is what a function of assertions returns. An array or a tuple must be true throughout."""
+def _objection_in(answer: Any) -> str | None:
+    """None is what a function of assertions returns. Text beside a False in a tuple is its reason."""
+    parts = list(answer) if isinstance(answer, tuple | list) else [answer]
+    reasons = [part for part in parts if isinstance(part, str)]
+    verdicts = [_is_true(part) for part in parts if not isinstance(part, str)]
+    if reasons and not verdicts:
+        raise TypeError("it returned text, which is neither true nor false; raise AssertionError with it")
+    return None if all(verdicts) else " ".join(reasons).strip() or "it returned False"
+
+
+def _is_true(answer: Any) -> bool:
+    """An array must be true throughout."""
     if answer is None:
         return True
     if isinstance(answer, tuple | list):
-        return all(map(_is_yes, answer))
-    return bool(answer.all() if hasattr(answer, "all") else answer)
+        return _objection_in(answer) is None
+    is_true = answer == 1
+    is_either = is_true | (answer == 0)
+    if not (is_either.all() if hasattr(is_either, "all") else is_either):
+        raise TypeError(f"it returned {answer!r:.60}, which is neither true nor false")
+    return bool(is_true.all() if hasattr(is_true, "all") else is_true)
+
+
+def _may_assert(function: Check) -> bool:
+    """Not if its own source has other ways to object, and no `assert`."""
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        return True
+    return bool(re.search(r"\bassert\b", source)) or not re.search(r"\braise\b|\bassert_\w+", source)

@@ -39,7 +39,7 @@ def _real(dtype: np.dtype) -> type:
     return np.float64 if dtype in (np.float64, np.complex128) else np.float32
 
 
-def _table(shape: tuple[int, ...]) -> tuple[int, int]:
+def table_of(shape: tuple[int, ...]) -> tuple[int, int]:
     """Rows and their width. A flat array is cut into rows too, the last of which may stick out."""
     size = math.prod(shape)
     width = shape[-1] if 1 < shape[-1] < size else min(1 << max(size // 16, 1).bit_length() - 1, 4096)
@@ -48,7 +48,7 @@ def _table(shape: tuple[int, ...]) -> tuple[int, int]:
 
 def _noise(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """Uniform in [-1, 1), as a table. A large one repeats with a prime period, which is far quicker."""
-    rows, width = _table(shape)
+    rows, width = table_of(shape)
     return np.resize(_period(random, rows * width, dtype), (rows, width))
 
 
@@ -56,7 +56,7 @@ def _period(random: np.random.Generator, count: int, dtype: np.dtype) -> np.ndar
     return random.random(min(count, _NOISE_PERIOD), _real(dtype)) * 2 - 1
 
 
-def _shaped(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def shaped(table: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return table.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
@@ -92,7 +92,7 @@ def varied(
     table *= (scales if wild else np.clip(scales, 0.25, 1)).astype(table.dtype)[:, None]
     blocks = 2 ** random.uniform(-1, 0.5 * wild, _COLUMN_BLOCKS)
     table *= blocks[np.arange(width) * _COLUMN_BLOCKS // width].astype(table.dtype)
-    values = _shaped(table, shape)
+    values = shaped(table, shape)
     if wild:
         values.reshape(-1)[random.integers(0, values.size, values.size // _OUTLIER_EVERY)] *= 4
     _weigh_edges(values, terms if wild else 1)
@@ -132,19 +132,19 @@ def large(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) 
     peaked[np.arange(len(peaked)), random.integers(0, table.shape[1], len(peaked))] = LARGE
     peaked[::4, :-1] = np.minimum(peaked[::4, :-1], 1)
     peaked[::4, -1] = LARGE
-    return _shaped(table, shape)
+    return shaped(table, shape)
 
 
 def negative(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     """A maximum that starts from zero is right on all other data."""
-    values = np.resize(_period(random, math.prod(_table(shape)), dtype) * 0.45 - 0.55, shape)
+    values = np.resize(_period(random, math.prod(table_of(shape)), dtype) * 0.45 - 0.55, shape)
     values.flat[0], values.flat[-1] = -0.05, -1.1
     return values
 
 
 def whole(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | None) -> np.ndarray | None:
     """Small whole numbers, whose products and sums are exact in any order. Within bounds, halves too."""
-    noise = _period(random, math.prod(_table(shape)), np.dtype(np.float32))
+    noise = _period(random, math.prod(table_of(shape)), np.dtype(np.float32))
     if not bounds:
         sizes = 1 + (np.abs(noise) > 0.5) * (math.prod(shape) <= 1 << 20)
         return np.resize(np.copysign(sizes, noise, dtype=np.float32), shape)
@@ -170,7 +170,7 @@ def sparse(shape: tuple[int, ...], terms: int, count: int, edge: int = 1) -> np.
 def nudged(random: np.random.Generator, values: np.ndarray) -> np.ndarray:
     """Each element and each row changed by about NUDGE, as rounding changes elements and whole rows."""
     step = NUDGE if values.dtype.itemsize > 1 else 4 * NUDGE
-    rows, width = _table(values.shape)
+    rows, width = table_of(values.shape)
     signs = np.sign(_period(random, rows * width, np.dtype(np.float32))).astype(np.int8)
     signs = np.resize(signs, (rows, width))
     signs += random.choice(np.array([-1, 1], np.int8), (rows, 1))

@@ -1,6 +1,7 @@
 """Asks the reference what the arrays' shapes and types leave open about its arithmetic."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
 import ml_dtypes
 import numpy as np
@@ -13,6 +14,10 @@ from tuner.records.dtypes import epsilon
 
 _TIED = 2.0**-12
 _MOST_TIED = 0.05
+_MOST_ROUNDED = 0.8
+FEW_TERMS = 1024
+"""A sum that may be this long widens the tolerance by less than twice."""
+_MARGIN = 8
 
 Ask = Callable[[Arrays], Arrays | None]
 """Gives the outputs with these inputs in place of the timed ones; None if the reference fails."""
@@ -25,6 +30,27 @@ def runs_through(flat: Arrays, outputs: Arrays, ask: Ask) -> bool:
         values[: len(values) // 2] = patterns.nudged(random_for(name), values[: len(values) // 2])
     found = ask(changed)
     return not found or any(not np.array_equal(found[n][-64:], values[-64:]) for n, values in outputs.items())
+
+
+def terms_that_count(inputs: Arrays, outputs: Arrays, ask: Ask, most: int) -> int:
+    """How many inputs an output depends on, with a margin, where that is far fewer than the shapes allow.
+
+    It changes just enough inputs for a sum of `most` terms to meet several, and counts the outputs that move.
+    """
+    share = _MARGIN / most
+    changed = {}
+    for name, values in inputs.items():
+        changed[name] = values.copy()
+        flat = changed[name].reshape(-1)
+        hit = random_for(name, "terms").integers(0, len(flat), math.ceil(share * len(flat)))
+        flat[hit] = flat[hit] * 0.5
+    found = ask(changed)
+    if not found:
+        return most
+    reached = max(np.mean((found[name] != values) & (values == values)) for name, values in outputs.items())
+    if reached > 0.5 or min(map(len, outputs.values())) < 64:
+        return most
+    return min(math.ceil(_MARGIN * -math.log1p(-reached) / share) + 1, most)
 
 
 def is_product(short: Arrays, outputs: Arrays, ask: Ask) -> bool:
@@ -41,7 +67,10 @@ def is_product(short: Arrays, outputs: Arrays, ask: Ask) -> bool:
 def is_near(values: np.ndarray, target: np.ndarray, share: float) -> bool:
     with np.errstate(all="ignore"):
         one, other = (sample_of(array).astype(np.float64) for array in (values, target))
-        return bool(np.linalg.norm(one - other) <= share * np.linalg.norm(other))
+        finite = np.isfinite(one) & np.isfinite(other)
+        return bool(
+            finite.any() and np.linalg.norm((one - other)[finite]) <= share * np.linalg.norm(other[finite])
+        )
 
 
 def is_rough(values: np.ndarray, finer: np.ndarray, dtype: np.dtype) -> bool:
@@ -52,25 +81,62 @@ def is_rough(values: np.ndarray, finer: np.ndarray, dtype: np.dtype) -> bool:
 
 
 def ties(inputs: Arrays, outputs: Arrays, ask: Ask) -> Arrays:
-    """How far each of these integers moves when the inputs change very little. It leaves out arrays where
-    many do: those are counts, in which a tie cannot be told from a lost value."""
+    """How far each of these integers moves when the inputs change very little, and equal ones stay equal.
+
+    It leaves out counts of which many move: in those, a tie cannot be told from a lost value.
+    """
     moves = {name: np.zeros(len(values), np.float32) for name, values in outputs.items()}
-    for attempt in "ab":
-        changes = {
-            name: values * (random_for(name, attempt).random(values.shape, np.float32) - 0.5) * _TIED
-            for name, values in inputs.items()
-        }
+    largest = max(values.size for values in inputs.values())
+
+    def is_usable(each: np.ndarray) -> bool:
+        is_rounded = 2 * len(each) >= largest and each.max() <= 1
+        return bool(np.count_nonzero(each) <= len(each) * (_MOST_ROUNDED if is_rounded else _MOST_TIED))
+
+    for changed in _slightly_changed(inputs):
+        found = ask(changed)
+        if not found:
+            return {}
+        for name, values in outputs.items():
+            np.maximum(moves[name], np.abs(found[name].astype(np.float32) - values), out=moves[name])
+        if not any(map(is_usable, moves.values())):
+            return {}
+    return {name: each for name, each in moves.items() if each.any() and is_usable(each)}
+
+
+def _slightly_changed(inputs: Arrays) -> Iterator[Arrays]:
+    """Any two different values move apart in one of these, and together in another."""
+    attempts = 15 if any(values.itemsize == 2 for values in inputs.values()) else 2
+    for attempt in range(attempts):
         for sign in 1, -1:
-            found = ask({name: values + sign * changes[name] for name, values in inputs.items()})
-            if not found:
-                return {}
-            for name, values in outputs.items():
-                np.maximum(moves[name], np.abs(found[name].astype(np.float32) - values), out=moves[name])
-            if all(np.count_nonzero(each) > len(each) * _MOST_TIED for each in moves.values()):
-                return {}
-    return {
-        name: each for name, each in moves.items() if 0 < np.count_nonzero(each) <= len(each) * _MOST_TIED
-    }
+            yield {
+                name: _stepped(values, attempt, sign)
+                if values.itemsize == 2
+                else _scaled_by_value(values, f"{name} {attempt}", sign * _TIED / 2)
+                for name, values in inputs.items()
+            }
+
+
+def _stepped(values: np.ndarray, bit: int, sign: int) -> np.ndarray:
+    """16-bit values, each moved to the next one up or down, as that bit of it says."""
+    bits = values.view(np.uint16)
+    steps = np.where(bits >> bit & 1, sign, -sign) * (values != 0)
+    stepped = (bits + steps).astype(np.uint16).view(values.dtype)
+    return np.where(np.isfinite(stepped), stepped, values)
+
+
+def nudged_by_value(name: str, values: np.ndarray) -> np.ndarray:
+    """As `patterns.nudged`, but equal values stay equal."""
+    return _scaled_by_value(values, name, patterns.NUDGE * math.sqrt(3))
+
+
+def _scaled_by_value(values: np.ndarray, label: str, most: float) -> np.ndarray:
+    """Each changed relatively by up to `most`, by an amount that only its size decides."""
+    bits = np.abs(values).astype(np.float32).view(np.uint32)
+    mixer = random_for(label).integers(1 << 30, 1 << 31, dtype=np.uint32) * np.uint32(2) + np.uint32(1)
+    for _ in range(2):
+        bits = (bits ^ bits >> 15) * mixer
+    with np.errstate(all="ignore"):
+        return (values * (1 + (bits / 2.0**31 - 1) * most)).astype(values.dtype)
 
 
 def _doubled(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tuner.backends.runtime import Launcher, Narrowing, Runtime
 from tuner.checking.comparison import describe, errors_of, is_right
+from tuner.checking.other_answers import other_answer
 from tuner.records.buffers import Buffer, Dataset, Errors, Finding
 from tuner.records.candidate import Candidate
 from tuner.records.measurement import Failure
@@ -185,6 +186,8 @@ class Inspector:
             if not is_right(errors, expected):
                 found = self._runtime.read(buffer.name)
                 reason, log = describe(buffer.name, found, expected, errors, buffer.poison)
+                inputs = [b.initial for b in self.datasets[number].buffers if b.initial is not None]
+                reason += other_answer(found, expected.values, inputs) if errors.wrong else ""
                 sizes = (errors.largest, errors.norm) if errors.largest else None
                 raise Failure("wrong_result", reason, log=log, errors=sizes)
         if errors:

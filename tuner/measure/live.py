@@ -22,14 +22,15 @@ from tuner.problem.base import Problem
 from tuner.problem.subject import Subject
 from tuner.records.build import Build, warn_of_ignored
 from tuner.records.candidate import Candidate
+from tuner.records.checked_against import STAND_IN
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.objectives import Consumption
 from tuner.records.occupancy import launch_resources
-from tuner.records.values import Configuration, Workload
+from tuner.records.values import Configuration, Workload, show_all
 from tuner.records.verdict import Verdict
 from tuner.system.errors import InputError
 
-CHECKS = "2"
+CHECKS = "3"
 """The version of the rules that finalists are checked by. Raise it, and every study checks its own again."""
 
 _T = TypeVar("_T")
@@ -146,7 +147,8 @@ class LiveDevice:
         return (*self.arguments.warnings, *self.arguments.implausible(time_ms))
 
     def notes(self) -> dict[str, Any]:
-        return {}
+        stand_in = self.oracle.stand_in
+        return {} if stand_in is None else {STAND_IN: show_all(stand_in)}
 
     def launches(self, configuration: Configuration) -> list[dict[str, Any]]:
         return self.problem.launch_sizes(configuration, self.build(configuration).result())

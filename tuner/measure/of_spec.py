@@ -148,6 +148,7 @@ def _subject(devices: DevicePool, problem: SpecProblem, options: MeasureOptions)
 def _checked_under(kernel: Kernel) -> dict[str, str]:
     """A fingerprint has the files of these functions, and not the helpers that those import."""
     functions = {"reference": kernel.reference, "check": kernel.check, "inputs": kernel.inputs}
+    functions |= {f"the dataset {function.name}": function for function in kernel.datasets}
     for leaf in kernel.leaves:
         init = leaf.argument.init or ""
         if ".py:" in init:

@@ -19,7 +19,9 @@ TOOLS = {"memcheck": [], "racecheck": ["--racecheck-report", "analysis"]}
 _LAUNCH_ONCE = (
     "import sys; sys.path[:] = sys.argv[2:]; import tuner.backends.gpu.once as m; m.main(sys.argv[1])"
 )
-_FAULT = re.compile(r"^=+ ((?:Error: |Invalid |Out-of-range |Misaligned |Illegal ).*)", re.MULTILINE)
+_FAULT = re.compile(r"^=+ (\S.*)\n(?:=+ .*\n){0,3}?=+  +(?:at|and|by) ", re.MULTILINE)
+"""Any report that goes on to a place in the kernel: an error, a warning of a race, or a cluster's fault."""
+_SUMMARY = re.compile(r"^=+ \w+ SUMMARY: (\d+)", re.MULTILINE)
 _LOG_LENGTH = 4000
 
 
@@ -55,9 +57,12 @@ def sanitize(gpu: int, candidate: Candidate, buffers: Sequence[Buffer], scratch:
             raise MachineError(
                 f"{tool} took over {LIMIT_S} s; use --sanitize on a smaller workload"
             ) from error
-        report = (ran.stdout + ran.stderr).strip()
-        fault = _FAULT.search(report)
-        if fault and re.search(r"^=+ +(at|and|by) ", report, re.MULTILINE):
-            raise Failure("wrong_result", f"{tool} finds: {fault[1][:200]}", log=report[:_LOG_LENGTH])
-        if fault or ran.returncode:
-            raise MachineError(f"compute-sanitizer cannot run the kernel here: {report[-500:]}")
+        judge(tool, (ran.stdout + ran.stderr).strip(), ran.returncode)
+
+
+def judge(tool: str, report: str, status: int) -> None:
+    fault = _FAULT.search(report.replace("COMPUTE-SANITIZER\n", "\n"))
+    if fault:
+        raise Failure("wrong_result", f"{tool} finds: {fault[1][:200]}", log=report[:_LOG_LENGTH])
+    if status or "Error: " in report or any(map(int, _SUMMARY.findall(report))):
+        raise MachineError(f"compute-sanitizer cannot run the kernel here: {report[-500:]}")

@@ -128,7 +128,14 @@ def winner_doubts(study: StudyResult) -> list[str]:
     best = study.best
     if not best:
         return []
-    return [*best.warnings, *(f"{flag} during the final rounds" for flag in best.flags)]
+    doubts = [*best.warnings, *(f"{flag} during the final rounds" for flag in best.flags)]
+    for measurement in study.measurements:
+        if measurement.params == study.attributes["default"] and measurement.status == "wrong_result":
+            doubts.append(
+                f"the default was refused ({measurement.reason}). If it is right, then the spec is at fault, "
+                "and the winner may be wrong"
+            )
+    return doubts
 
 
 def show_errors(measurement: Measurement) -> str:

@@ -65,6 +65,7 @@ class _Study(_Pointer):
     invocation: dict[str, Any]
     finished: bool
     reads: NotRequired[dict[str, str]]
+    stand_in: NotRequired[str]
     checked_against: NotRequired[str]
     other_sizes: NotRequired[_OtherSizes]
 

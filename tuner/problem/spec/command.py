@@ -36,7 +36,7 @@ _SHELL_WORDS = {"&&", "||", "|", ">", ">>", "<", "2>", "2>&1"}
 _MS_IN = {"time_us": 1e-3, "time_ms": 1.0, "time_s": 1e3}
 _KERNEL_KEYS = (
     *("kernel", "alternatives", "arguments", "symbols", "tensor_maps", "launch", "defines", "reuse"),
-    *("reference", "check", "tolerance", "baseline", "inputs"),
+    *("reference", "check", "tolerance", "baseline", "inputs", "datasets"),
 )
 ANY_NUMBER = "\1"
 """In the spelling of a word, stands for any whole number."""

@@ -13,7 +13,7 @@ from tuner.system.files import read_bytes
 
 DECIDING_KEYS = {
     "format", "kernel", "alternatives", "groups", "formulas", "workload_options", "defines", "arguments",
-    "tensor_maps", "launch", "reference", "check", "tolerance", "symbols", "command", "inputs",
+    "tensor_maps", "launch", "reference", "check", "tolerance", "symbols", "command", "inputs", "datasets",
 }  # fmt: skip
 """They count only where they are set, so a new key leaves the fingerprints of older specs as they are."""
 STEERING_KEYS = {
@@ -34,6 +34,7 @@ def identity(spec: Spec, document: Document, source: Source) -> dict[str, str]:
         parts["default, which stands in for a reference"] = digest(spec.default)
     if spec.inputs:
         files.append(document.function(spec.inputs, "inputs").path)
+    files += [document.function(name, "datasets", index).path for index, name in enumerate(spec.datasets)]
     arguments, symbols = read_members(spec, document)
     for leaf in leaves([*arguments, *symbols]):
         match = re.fullmatch(r"(.+\.npy)|(.+\.py):\w+", leaf.argument.init or "")

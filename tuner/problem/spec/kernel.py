@@ -32,7 +32,7 @@ from tuner.records.values import Configuration, Value
 from tuner.system import shipped
 from tuner.system.errors import InputError, did_you_mean
 
-_NOT_FOR_FUNCTIONS = ("arguments", "symbols", "tensor_maps", "launch", "defines", "alternatives")
+_NOT_FOR_FUNCTIONS = ("arguments", "symbols", "tensor_maps", "launch", "defines", "alternatives", "datasets")
 
 
 class Kernel:
@@ -63,6 +63,7 @@ class Kernel:
         self.check = document.function(spec.check, "check") if spec.check else None
         self.baseline = document.function(spec.baseline, "baseline") if spec.baseline else None
         self.inputs = document.function(spec.inputs, "inputs") if spec.inputs else None
+        self.datasets = [document.function(name, "datasets", at) for at, name in enumerate(spec.datasets)]
         self.conf = find_conf(spec, document, conf)
         constants = ConstantFiles(spec.command, document) if spec.command and spec.command.constants else None
         axes, self.fallback, rules = read_parameters(spec, document, self.source, self.conf, constants)

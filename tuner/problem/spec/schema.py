@@ -288,6 +288,8 @@ class Spec(Section):
     """`file.py:function` that returns the right outputs. Without it, the default's outputs are used."""
     check: Function | None = None
     """`file.py:function` that raises AssertionError for a wrong result, beside or in place of `reference`."""
+    datasets: list[Function] = []
+    """Each is a `file.py:function` that returns inputs by name. Results are checked on those too."""
     tolerance: Tolerance = Tolerance()
     baseline: Function | None = None
     """`file.py:function` that runs the library to compare with."""
