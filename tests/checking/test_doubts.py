@@ -8,9 +8,10 @@ from support import cli, statuses, write_kernel
 import tuner
 from tuner.backends.host.clock import was_busy
 from tuner.backends.registry import load_kernel
-from tuner.checking.doubts import beyond_the_card
+from tuner.checking.doubts import beyond_the_card, idle_parameters
 from tuner.problem.spec.problem import SpecProblem
 from tuner.records.hardware import typical_hardware
+from tuner.records.measurement import Measurement
 
 
 @pytest.mark.parametrize(("value", "words"), [(0, "y is all zero"), (3, "y is constant (3)")])
@@ -47,3 +48,12 @@ def test_a_default_that_leaves_half_unwritten_is_wrong_and_condemns_nobody(langu
     body = "EACH(i) if (A > 1 || i < n / 2) y[i] = 2 * x[i];"
     spec = write_kernel(body, language, reference=None, default={"A": 1}, parameters={"A": [1, 2, 3]})
     assert statuses(tuner.optimize(spec)) == {1: "wrong_result", 2: "ok", 3: "ok"}
+
+
+def test_a_few_pairs_do_not_show_that_a_parameter_is_idle():
+    def built(a, hint, binary):
+        return Measurement({"A": a, "HINT": hint}, "ok", binary=binary)
+
+    pair = [built(1, 0, "one"), built(1, 1, "one")]
+    assert len([*idle_parameters(pair)]) == 1
+    assert not [*idle_parameters([*pair, built(2, 0, "two"), built(3, 1, "three")])]

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import statuses, write_kernel
+from support import finish, start, statuses, write_kernel
 
 import tuner
+from tuner.checking.oracle import Observed
+from tuner.checking.own_check import OwnCheck
+from tuner.records.measurement import Failure
 
 PARTIAL_SUMS = [
     {"name": "y", "dtype": "float32", "shape": ["A"], "role": "output"},
@@ -69,4 +72,40 @@ def test_a_large_result_is_judged_once_and_one_wrong_bit_in_a_late_launch_still_
     spec = write_kernel(f"EACH(i) y[i] = 2 * x[i]; {rare}", language, preamble=counter, reference=None,
                         parameters={"A": [1, 2, 3]}, workloads=[{"N": 100_001}])  # fmt: skip
     assert statuses(tuner.optimize(spec, check=doubled)) == {1: "wrong_result", 2: "ok", 3: "ok"}
-    assert len(seen) == len(set(seen)) == 3  # Two datasets, and the first wrong result.
+    assert len(seen) == len(set(seen)) == 4  # Three datasets, and the first wrong result.
+
+
+def heard(answer):
+    check = OwnCheck(lambda: lambda: answer, "check", [], lambda _: {})
+    try:
+        check.judge({}, Observed({}, {}))
+    except Failure as failure:
+        return failure.reason
+    return None
+
+
+@pytest.mark.parametrize("answer", [None, True, 1, np.True_, np.ones(3, bool), (True, "fine")])
+def test_an_answer_that_is_wholly_true_passes(answer):
+    assert heard(answer) is None
+
+
+@pytest.mark.parametrize("answer", [False, 0, np.array([False]), np.array([True, False]), [True, False]])
+def test_any_no_is_heard(answer):
+    assert heard(answer) == "the check fails: it returned False"
+
+
+def test_text_beside_a_no_is_its_reason():
+    assert heard((False, "too large")) == "the check fails: too large"
+
+
+@pytest.mark.parametrize("answer", ["too large", 0.003, np.array([0.0, 2.0]), {"ok": False}])
+def test_what_is_neither_true_nor_false_is_an_error(answer):
+    with pytest.raises(tuner.InputError, match="neither true nor false"):
+        heard(answer)
+
+
+def test_assertions_that_python_skips_pass_nothing():
+    Path("own.py").write_text("def never(y):\n    assert False\n")
+    spec = write_kernel(parameters={"A": [1]}, check="own.py:never")
+    ran = finish(start("optimize", spec, PYTHONOPTIMIZE="1"))
+    assert ran.status != 0 and ("PYTHONOPTIMIZE" in ran.err or "does not hold" in ran.out + ran.err)
