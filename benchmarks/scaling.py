@@ -105,7 +105,7 @@ def trials_a_second(table: Path, storage: str, studies: int = 8) -> int:
     (database := Database(storage)).prepare_to_write()
     started = time.perf_counter()
     with Writer(database) as writer:
-        records = [Record(database, writer, subject, uuid.uuid4().hex, None, 1) for _ in range(studies)]
+        records = [Record(database, writer, subject, uuid.uuid4().hex, None, {}) for _ in range(studies)]
         for row in rows:
             for record in records:
                 record.add(row, datetime.now())

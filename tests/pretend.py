@@ -41,7 +41,7 @@ def pretend_tuned(spec, winners, keeps=True):
                 kernel.identity(),
                 invocation={"spec": kernel.origin, "conf": None},
             )
-            record = Record(database, writer, subject, f"study {number}", None, 1)
+            record = Record(database, writer, subject, f"study {number}", None, {})
             record.add(
                 Measurement(params, "ok", 1.0, binary=problem.candidate(params, build).key),
                 datetime.now(),

@@ -47,3 +47,14 @@ def test_the_dashboard_shows_a_study_in_chromium_while_a_run_is_writing(tmp_path
     finally:
         for process in filter(None, [run, server]):
             process.kill()
+
+
+def test_the_dashboard_waits_for_a_run_that_starts_after_it():
+    server = start("dashboard", "--port=0")
+    try:
+        assert "waiting for a run" in server.stderr.readline()
+        assert cli("optimize", write_kernel(parameters={"A": [1]})).status == 0
+        assert server.stdout.readline().startswith("http://127.0.0.1:")
+    finally:
+        server.kill()
+        server.communicate()

@@ -20,15 +20,15 @@ CPP = """
 int main(int, char** words) {
   twice_tuned::Workload workload;
   workload.n = std::atoi(words[1]);
-  if (twice_tuned::Launcher()(CUstream(7), workload, ADDRESSES) == CUDA_ERROR_NOT_SUPPORTED)
-    std::puts("refused");
+  const CUresult status = twice_tuned::Launcher()(CUstream(7), workload, ADDRESSES);
+  if (status == CUDA_ERROR_NOT_SUPPORTED || status == CUDA_ERROR_INVALID_VALUE) std::puts("refused");
 }
 """
 PYTHON = """
 import sys, twice_tuned
 from twice_tuned import _launcher
 n = int(sys.argv[1])
-layouts = {4096 * (index + 1): (shape, dtype, 0, True) for index, (shape, dtype) in enumerate(ARRAYS)}
+layouts = {STEP * (index + 1): (shape, dtype, 0, True) for index, (shape, dtype) in enumerate(ARRAYS)}
 _launcher.direct_reader = lambda *_: lambda address: (address, layouts[address])
 try:
     twice_tuned.launch(*layouts, stream=7)
@@ -74,13 +74,13 @@ def driver(tmp_path_factory):
     return library
 
 
-def both_launchers(driver, arrays):
+def both_launchers(driver, arrays, step=4096):
     """Gives a function from N and the sizes of the arguments to the driver's calls, which both must share."""
     Path("main.cpp").write_text(
-        CPP.replace("ADDRESSES", ", ".join(str(4096 * (i + 1)) for i in range(len(arrays))))
+        CPP.replace("ADDRESSES", ", ".join(str(step * (i + 1)) for i in range(len(arrays))))
     )
     subprocess.run([*compiler(), "main.cpp", driver, "-omain"], check=True)
-    script = PYTHON.replace("ARRAYS", f"[{', '.join(arrays)}]")
+    script = PYTHON.replace("ARRAYS", f"[{', '.join(arrays)}]").replace("STEP", str(step))
 
     def calls(n, sizes=""):
         settings = {"LD_LIBRARY_PATH": str(driver.parent), "PYTHONPATH": "python", "ARGUMENT_BYTES": sizes}
@@ -110,7 +110,9 @@ def test_a_triton_entry_serves_only_the_calls_that_it_was_built_for(driver):
 
 def test_tensor_descriptors_are_exported_with_their_memory(driver):
     pretend_tuned(write("triton", DESCRIPTORS, **DESCRIPTORS_SPEC), [("sm_90", {"N": 1024}, {})])
-    calls = both_launchers(driver, ["((n, 64), 'float32')"] * 2 + ["((128 * -(-n // 16),), 'uint8')"])
+    arrays = ["((n, 64), 'float32')"] * 2 + ["((128 * -(-n // 16),), 'uint8')"]
+    assert both_launchers(driver, arrays, step=4096 + 16)(32) == "refused\n"
+    calls = both_launchers(driver, arrays)
     assert "sizes 64 32 strides 256 box 32 16" in calls(32, "8 128 4 4 8 8 4 8 8")
     assert calls(33) == "refused\n"
 
@@ -120,6 +122,7 @@ def test_a_cutile_array_gets_the_sizes_of_the_call(driver):
     calls = both_launchers(driver, ["((n,), 'float32')"] * 2)
     assert calls(48, "8 4 4 8 4 4 4").count("argument 48 0 0 0 argument 1 0 0 0") == 2
     assert calls(50) == "refused\n"
+    assert "launch" in calls(1024) and calls(1040) == "refused\n"  # Which makes the arrays overlap.
 
 
 def test_what_a_heuristic_has_read_must_stay_as_it_was():

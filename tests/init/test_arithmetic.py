@@ -9,7 +9,9 @@ from tuner.init.survey.arithmetic import translate
 from tuner.init.survey.tokens import tokens_of
 from tuner.problem.expressions import Expression
 
-RESOLVER = SimpleNamespace(variable=lambda _: ast.Name("N"), marked_macro=lambda _: None)
+RESOLVER = SimpleNamespace(
+    variable=lambda _: ast.Name("N"), marked_macro=lambda _: None, is_floating=lambda _: False
+)
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,7 @@ def test_a_division_follows_the_declared_types(before, inside, wanted):
 def test_the_default_has_no_flag_that_the_users_build_lacks():
     spec = spec_of(
         "__global__ void k(float* y) { y[blockIdx.x * 128 + threadIdx.x] = 1; }\n"
-        "int main() { k<<<64, 128>>>(0); }"
+        "int main() { float* y; cudaMalloc(&y, 32768); k<<<64, 128>>>(y); }"
     )
     assert spec["default"] == {"REGISTER_LIMIT": ""} and cli("compile", "k.yaml", "--trials=1").status == 0
     assert "--build" in cli("init", "k.cu", "-o", "again.yaml").out

@@ -107,7 +107,7 @@ def test_when_nothing_compiles_the_message_comes_once_and_early():
 def test_without_a_reference_the_default_stands_in_and_the_output_says_so(language):
     spec = write_kernel("EACH(i) y[i] = x[i] + (A == 1);", language, reference=None, default={"A": 3})
     ran = cli("optimize", spec)
-    assert "against the default configuration's outputs only" in ran.out
+    assert "only against the outputs of A=3" in ran.out
     trials = cli("trials", "--json").json
     assert trials[0]["params"] == {"A": 3}
     assert [t["params"]["A"] for t in trials if t["status"] == "wrong_result"] == [1]

@@ -34,8 +34,17 @@ def test_a_parameter_gets_no_credit_for_its_company():
     random = np.random.default_rng(0)
     cause = random.integers(0, 4, 500)
     company = np.where(random.random(500) < 0.7, cause, random.integers(0, 4, 500))
-    shares = importance({"company": company, "cause": cause}, np.exp(cause))
+    shares = importance({"company": company, "cause": cause}, np.exp(cause)).shares
     assert shares["cause"] > 0.9 and shares["company"] < 0.05
+
+
+def test_parameters_that_change_together_share_their_importance_in_any_order():
+    lone = np.arange(20) == 7
+    columns = {"one": lone.astype(int), "other": 1 - lone, "third": np.arange(20) % 2}
+    times_ms = 1 + 5.0 * lone + columns["third"] / 2
+    found = importance(columns, times_ms)
+    assert found == importance(dict(reversed(columns.items())), times_ms)
+    assert found.shares["one"] == found.shares["other"] > 0.3 and found.confounded == [["one", "other"]]
 
 
 def test_the_heat_map_does_not_open_on_parameters_of_different_kernels():

@@ -80,10 +80,22 @@ def test_the_table_sorts_and_filters_every_trial_and_the_address_keeps_that(open
         "gain>30x": [1, 2],
         "error<=2e-6 n>": [1, 2],
         "CRASH": [0],
+        "time<3 µs": [1, 2],
+        "time <= 0.002 ms": [1, 2],
+        "shared<=1 KiB": [1, 2],
+        "shared<1000 bytes": [1],
+        "n<9,OCCUPANCY=1": [1, 4, 7],
+        "n=1,2,4, OCCUPANCY=1": [1, 4],
+        "n<9 AND time>6": [7, 8],
+        "winner": [1],
     }.items():
         page.fill("#trials input", text)
         assert column(page, "n") == [str(n) for n in expected], text
-    for text, message in {"regs<5": "no column 'regs'", "time<1ms": "a number in µs"}.items():
+    for text, message in {
+        "regs<5": "no column 'regs'",
+        "time<1 KiB": "a number in µs",
+        "n=1 or n=2": "A=1,2",
+    }.items():
         page.fill("#trials input", text)
         assert message in page.inner_text("#trials .count")
 
@@ -157,8 +169,12 @@ def test_users_text_stays_text(open_report):
                         bytes="8 * N", parameters={"A": [1, 2]}, default={"A": 1})  # fmt: skip
     cli("optimize", spec, "--study", MARKUP)
     page = open_report()
-    assert MARKUP in page.inner_text("#verdict") and "There is no reference" in page.inner_text("#verdict")
+    assert MARKUP in page.inner_text("#verdict") and "there is no reference" in page.inner_text("#verdict")
     assert MARKUP[:-1] in page.inner_text("#failures") and MARKUP[:-1] in page.inner_text("#trials")
+    page.fill("#trials input", '"static assertion"')
+    assert column(page, "A") == ["2"]
+    page.fill("#trials input", "default")
+    assert column(page, "A") == ["1"]
     assert "are not known" in page.inner_text("#roofline")
     choose(page, "tables of v: 2 studies")
     page.click(".winners tr:last-child a")
@@ -192,8 +208,39 @@ def test_nothing_is_cut_off_on_a_dark_phone(open_report):
     assert 0 <= box["x"] <= 360 - box["width"] and 0 <= box["y"] <= 700 - box["height"]
 
 
-@pytest.mark.parametrize("output", [DATABASE, ".", "table.csv/report.html"])
+@pytest.mark.parametrize("output", [DATABASE, "table.csv", ".", "table.csv/report.html"])
 def test_a_bad_output_is_refused(output):
     replay("lone", lambda x: x, x=[1])
     ran = cli("report", "-o", output)
     assert ran.status == 2 and f"-o {output}" in ran.err and cli("best").status == 0
+
+
+def test_a_report_that_cannot_be_written_leaves_the_old_one(monkeypatch):
+    replay("lone", lambda x: x, x=[1])
+    assert cli("report").status == cli("report").status == 0
+    before = Path("report.html").read_bytes()
+
+    def half(path, data):
+        path.write_text("<!doctype")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    assert "No space" in cli("report").err and Path("report.html").read_bytes() == before
+
+
+def test_what_a_program_prints_is_left_out_unless_it_is_asked_for():
+    Path("job.sh").write_text('[ $2 = $1 ] && { echo "error: token $1-$((6 * 7))" >&2; exit 1; }\nexit 0\n')
+    Path("spec.yaml").write_text(
+        "parameters: {FAILS: [never, build, run]}\n"
+        "command: {build: 'sh job.sh build {FAILS}', run: 'sh job.sh run {FAILS}'}\n"
+    )
+    assert cli("optimize", "spec.yaml", "--iters=1", "--json").first["counts"]["ok"] == 1
+    for flags, is_there in [((), False), (("--logs",), True)]:
+        assert cli("report", *flags).status == 0
+        page = Path("report.html").read_text()
+        assert ("build-42" in page, "run-42" in page) == (is_there, is_there)
+
+
+def test_a_study_with_no_default_says_by_how_much_its_winner_beats_the_median(open_report):
+    replay("three", lambda x: x, x=[1, 3, 8])
+    assert "3.00× the speed of the median trial" in open_report().inner_text("#verdict")

@@ -25,7 +25,8 @@ input()
 with store.turn(subject):
     if not (outcome := store.find(subject)):
         with Writer(store.database) as writer:
-            record = Record(store.database, writer, subject, study_name(subject, None, False, False), None, 1)
+            name = study_name(subject, None, False, False)
+            record = Record(store.database, writer, subject, name, None, {})
             record.add(Measurement(problem.first, "ok", 1.5), datetime.now())
             record.finish(Winner(problem.first, 1.5, confirmed=True), "")
 print(outcome.winner.time_ms if outcome else "tuned")

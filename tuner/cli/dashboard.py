@@ -1,3 +1,5 @@
+import sys
+import time
 from typing import Annotated
 
 from typer import Option
@@ -14,7 +16,7 @@ def command(
     from socketserver import ThreadingMixIn
     from wsgiref.simple_server import WSGIRequestHandler, WSGIServer, make_server
 
-    from tuner.study.stored import existing_database
+    from tuner.study.database import Database
 
     class Server(ThreadingMixIn, WSGIServer):
         daemon_threads = True
@@ -23,13 +25,18 @@ def command(
         def log_message(self, *_: object) -> None:
             pass
 
-    database = existing_database(storage)
+    database = Database(storage)
     try:
         from optuna_dashboard import wsgi
     except ImportError as error:
         raise MachineError(
             "the dashboard needs `pip install optuna-dashboard` (the dashboard extra)"
         ) from error
+    if not database.exists:
+        print(f"waiting for a run to create {database.label}; Ctrl-C stops", file=sys.stderr, flush=True)
+        while not database.exists:
+            time.sleep(0.5)
+        database = Database(storage)  # Which checks its tables.
     try:
         server = make_server("127.0.0.1", port, wsgi(database.optuna_storage()), Server, QuietHandler)
     except OSError as error:

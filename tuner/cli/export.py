@@ -26,6 +26,13 @@ def command(
     max_variants: Annotated[
         int | None, Option(metavar="K", min=1, help="Use only the K configurations that lose least.")
     ] = None,
+    objective: Annotated[
+        str | None,
+        Option(metavar="time|energy|edp", help="Which winners, where there are several; by default time's."),
+    ] = None,
+    l2: Annotated[
+        str | None, Option(metavar="warm|cold|rotate", help="Use only the studies that were timed so.")
+    ] = None,
     conf: flags.Conf = None,
     storage: flags.Storage = flags.STORAGE,
     study: flags.Study = None,
@@ -36,15 +43,14 @@ def command(
     from tuner.backends.registry import load_kernel
     from tuner.export.versions import kept_for
     from tuner.export.write import export
-    from tuner.records.values import show_all
     from tuner.study.stored import select_studies
     from tuner.system.errors import InputError
 
     studies = select_studies(storage, study)
     if format.lower() == "winners":
-        if kernel or max_variants or conf:
+        if kernel or max_variants or conf or objective or l2:
             raise InputError(
-                "--format winners takes no spec, --conf or --max-variants; --study chooses kernels"
+                "--format winners takes no spec and no choice but --study, which chooses kernels"
             )
         _export_winners(studies, output, json)
         return
@@ -55,7 +61,16 @@ def command(
         if not studies:
             raise
         loaded = None
-    manifest = export(studies, loaded, format.lower(), output, max_variants, cache_dir)
+    manifest = export(
+        studies,
+        loaded,
+        format.lower(),
+        output,
+        max_variants,
+        cache_dir,
+        objective and objective.lower(),
+        l2 and l2.lower(),
+    )
     if json:
         print_json(manifest)
         return
@@ -73,7 +88,10 @@ def command(
     print_table(["device", "workload", "time", "loss", "configuration"], rows)
     count = len({show_all(entry["params"]) for entry in entries})
     print(f"\nConfigurations: {count}. Loss in the weighted geometric mean: {manifest['loss']:.1%}.")
-    print(f"Wrote {output}" + ": REPLAYED and unconfirmed" * manifest["replayed"])
+    if manifest["objective"] != "time":
+        print(f"The winners and the losses are by {manifest['objective']}.")
+    formats = f" ({', '.join(manifest['formats'])})" * (len(manifest["formats"]) > 1)
+    print(f"Wrote {output}{formats}" + ": REPLAYED and unconfirmed" * manifest["replayed"])
 
 
 def _served_by(entry: Mapping[str, Any]) -> str:

@@ -169,8 +169,9 @@ def _export(result: "Result", format: str, folder: Path, cache_dir: Path | None)
     from tuner.export.write import export
     from tuner.study.stored import current_studies
 
-    stored = {study.name: study for study in current_studies(result.results[0].database)}
-    manifest = export([stored[study.name] for study in result.results], None, format, folder, None, cache_dir)
+    lineages = {study.attributes["lineage"] for study in result.results}
+    stored = [s for s in current_studies(result.results[0].database) if s.attributes["lineage"] in lineages]
+    manifest = export(stored, None, format, folder, None, cache_dir)
     print(f"Wrote {folder}" + ": REPLAYED and unconfirmed" * manifest["replayed"], file=sys.stderr)
 
 

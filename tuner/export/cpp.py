@@ -231,7 +231,11 @@ class _Writer:
         return self._fill("launcher.hpp.in", **launcher_parts(self._rules, self._names))
 
     def _fill(self, name: str, **parts: str) -> str:
-        common = {"name": self._rules.name, "step_count": self._rules.step_count}
+        common = {
+            "name": self._rules.name,
+            "objective": self._rules.objective,
+            "step_count": self._rules.step_count,
+        }
         return Template(template(name)).substitute(common | parts)
 
 

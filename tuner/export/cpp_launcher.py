@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 
 from tuner.backends.gpu.tensor_maps import L2_PROMOTION
+from tuner.export.addresses import DESCRIPTOR_ALIGNMENT
 from tuner.export.arguments import FRACTION_BITS
 from tuner.export.cpp_syntax import braces, literal, scalar_type, template
 from tuner.export.rules import Rules
@@ -57,11 +58,23 @@ class _Body:
         self._places = {**names, **{name: f"p.{names[name]}" for name in computed}}
 
     def lines(self) -> Iterator[str]:
+        yield from self._address_checks()
         yield from self._workspaces()
         yield from self._values()
         yield from self._symbols(uploading=True)
         yield from self._steps()
         yield from self._symbols(uploading=False)
+
+    def _address_checks(self) -> Iterator[str]:
+        names = self._names
+        for name in sorted(self._rules.descriptor_arrays):
+            yield f"if ({names[name]} % {DESCRIPTOR_ALIGNMENT}) return CUDA_ERROR_INVALID_VALUE;"
+        for pair in self._rules.disjoint:
+            ends = [
+                f"{names[a]} < {names[b]} + CUdeviceptr(p.{names[f'{b}.bytes']})"
+                for a, b in (pair, pair[::-1])
+            ]
+            yield f"if ({' && '.join(ends)}) return CUDA_ERROR_INVALID_VALUE;"
 
     def _workspaces(self) -> Iterator[str]:
         slots, steps = self._slots, self._rules.steps

@@ -1,6 +1,7 @@
 """Names, values and expressions in C++. The functions that expressions become are in numbers.hpp."""
 
 import ast
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
@@ -90,6 +91,8 @@ def translate(expression: Expression, places: Mapping[str, str]) -> str:
                 return f"number({places.get(name, name)})"
             case ast.Constant(value=str(text)):
                 return f"number(std::string_view{{{literal(text)}}})"
+            case ast.Constant(value=math.inf):
+                return "number(HUGE_VAL)"
             case ast.Constant(value=bool() | float() as value):
                 return f"number({literal(value)})"
             case ast.Constant(value=int(value)) if value < 2**63:

@@ -49,6 +49,8 @@ class TableEntry:
     """Whether it is the next best, for the sizes that the winner may not serve."""
     part: PartOfRange | None = None
     """Where it serves an interval. `study` is then that of the size which it was built for."""
+    is_covered: bool = True
+    """Whether its workload had a say in which few configurations are used."""
 
     def workload_at(self, end: str) -> Workload:
         """The "first" or the "last" workload that it was timed for."""
@@ -117,7 +119,8 @@ class TableEntry:
             "vs_baseline": self.vs_baseline,
             "vs_default": self._gain(winner.default_ms, is_of_baseline=False),
             "loss": round(self.loss, 4),
-            "weight": self.weight,
+            "weight": self.weight if self.is_covered else 0.0,
+            "objective": self.study.objective,
             "confirmed": winner.confirmed and (self.chosen.params == winner.params or bool(self.part)),
             "replayed": self.study.replayed,
             "study": self.study.name,

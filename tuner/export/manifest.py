@@ -49,15 +49,19 @@ class ManifestEntry(BaseModel):
 
 
 class Manifest(BaseModel):
-    """The part of the file that `verify` needs."""
+    """The part of the file that `verify` and the next export need."""
 
     tuner_export: Literal[1]
+    kernel: str
+    format: str
     replayed: bool
     spec: str | None
     conf: str | None
     identity: dict[str, str]
     entries: list[ManifestEntry]
     files: dict[str, str]
+    formats: dict[str, list[str]] = {}
+    other_files: dict[str, str] = {}
 
 
 def sha256(data: bytes) -> str:
@@ -90,6 +94,7 @@ def manifest_of(
         "tuner_export": FORMAT,
         "format": format,
         "kernel": study.attributes["kernel"],
+        "objective": study.objective,
         "replayed": study.replayed,
         "spec": spec,
         "conf": conf,

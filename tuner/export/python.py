@@ -8,6 +8,7 @@ from typing import Any
 
 from tuner.backends.gpu import launching, textures
 from tuner.backends.gpu.tensor_maps import L2_PROMOTION, element_type
+from tuner.export.addresses import DESCRIPTOR_ALIGNMENT
 from tuner.export.arguments import ExportedArgument
 from tuner.export.rules import SHARED_LIMITS, ExportedChoice, ReuseTerms, Rules
 from tuner.export.torch_op import torch_module
@@ -18,7 +19,7 @@ from tuner.system import dlpack
 
 _OWN_IMPORT = re.compile(rb"from tuner\.[\w.]+ import \w+ as (_\w+)")
 _HEAD = '''\
-"""Tuned configurations of {name}. Written by `tuner export`; do not edit."""
+"""Tuned configurations of {name}, by {objective}. Written by `tuner export`; do not edit."""
 
 from math import gcd, log2, sqrt
 
@@ -61,7 +62,9 @@ def _table_module(rules: Rules) -> str:
         "terms": _lines(list(map(_terms, rules.terms))),
         "shared_limits": repr(SHARED_LIMITS),
     }
-    text = _HEAD.format(name=rules.name) + (_LAUNCHER_IMPORT if rules.on_gpu else "")
+    text = _HEAD.format(name=rules.name, objective=rules.objective) + (
+        _LAUNCHER_IMPORT if rules.on_gpu else ""
+    )
     text += f"\n_table = {_call('Table', table)}\nselect = _table.select\n"
     if not rules.on_gpu:
         return text
@@ -82,6 +85,8 @@ def _table_module(rules: Rules) -> str:
         "packed": repr({name: (p.size, p.room, p.parts) for name, p in rules.slots.packed.items()}),
         "textures": repr(rules.slots.textures),
         "written": repr([member.name for member in rules.kernel.symbols if member.argument.role != "input"]),
+        "alignments": repr(dict.fromkeys(sorted(rules.descriptor_arrays), DESCRIPTOR_ALIGNMENT)),
+        "disjoint": repr(rules.disjoint),
     }
     text += f"\n_kernel = {_call('Launcher', launcher)}\n"
     return text + "launch, sizes, shapes = _kernel.make_launch(), _kernel.sizes, _kernel.shapes\n"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tuner.backends.gpu.cubin import is_arch_specific
 from tuner.backends.gpu.variables import locate, read_variables
+from tuner.export.addresses import disjoint_pairs
 from tuner.export.arguments import Slots
 from tuner.export.builds import measured_builds
 from tuner.export.entry import TableEntry
@@ -89,9 +90,12 @@ class Rules:
     def __init__(self, kernel: Kernel, entries: Sequence[TableEntry], cache_dir: Path | None) -> None:
         self.kernel = kernel
         self.name = kernel.name.replace("::", "_")
+        self.objective = entries[0].study.objective
         self.on_gpu = kernel.language.on_gpu
         self.cubins: dict[str, bytes] = {}
         self.terms: list[ReuseTerms] = []
+        self.descriptor_arrays: set[str] = set()
+        """The caller's arrays in which a kernel makes tensor descriptors."""
         known = [*kernel.parameters, *kernel.context_names]
         self._known = known
         self.sizes = sizes_of(kernel)
@@ -108,6 +112,7 @@ class Rules:
             (p, c) for e, p in zip(entries, problems, strict=True) for c in (e.chosen.params, p.default)
         ]
         self.slots = Slots(problems, [s for p, c in chosen if c is not None for s in p.active(p.values(c))])
+        self.disjoint = disjoint_pairs(self.slots) if kernel.language.rules_out_aliasing else []
         self._numbers = {(index, ""): index for index in range(len(kernel.steps))}
         self._steps = list(kernel.steps)
         builds: Sequence[Build | None] = [None] * len(entries)
@@ -148,6 +153,8 @@ class Rules:
                     "choose it; make that value a workload variable, or give under defines what the "
                     "heuristic that reads it computes"
                 )
+        if compiled and compiled.descriptor_array and compiled.descriptor_array not in self.slots.workspaces:
+            self.descriptor_arrays.add(compiled.descriptor_array)
         if compiled and key not in self._numbers:
             self._numbers[key] = len(self._steps)
             self._steps.append(compiled.step)

@@ -2,16 +2,15 @@
 
 import logging
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 from tuner.export.entry import PartOfRange, TableEntry
-from tuner.problem.spec.kernel import Kernel
 from tuner.records.measurement import Measurement
 from tuner.records.reach import WRONG, reaches_of
-from tuner.records.values import Configuration
-from tuner.run.latest import architecture_of, newest_of_each, of_one_version
+from tuner.records.values import Configuration, show_all
+from tuner.run.latest import l2_of_study, of_last_run
 from tuner.run.results import StudyResult
 from tuner.run.tuned_range import TunedRange, ranges_among
 from tuner.run.variants import Slowdowns, weighted_loss
@@ -21,30 +20,7 @@ from tuner.system.errors import InputError, TunerError
 
 log = logging.getLogger(__name__)
 
-
-def studies_of(studies: Sequence[StoredStudy], kernel: Kernel | None) -> list[StoredStudy]:
-    """Those of one kernel."""
-    names = sorted({study.attributes["kernel"] for study in studies})
-    if not kernel and len(names) > 1:
-        raise InputError(
-            f"the database has the kernels {', '.join(names)}; name a spec, or choose with --study"
-        )
-    own = [study for study in studies if not kernel or study.attributes["kernel"] == kernel.name]
-    if not own:
-        raise TunerError(f"there is no study{f' of {kernel.name}' if kernel else ''} to export")
-    return own
-
-
-def studies_to_export(own: Sequence[StoredStudy], identity: Mapping[str, str]) -> list[StoredStudy]:
-    """Of one version of a kernel, by default the newest, the newest of each architecture and workload."""
-    latest = newest_of_each(of_one_version(own, identity), architecture_of)
-    kept = {study.name for study in latest}
-    for study in own:
-        if study.name not in kept:
-            log.warning(
-                "%s is left out: a newer or measured study, or another source, takes its place", study.name
-            )
-    return latest
+_NAMED = 6
 
 
 def wrong_in(studies: Iterable[StudyResult]) -> set[Configuration]:
@@ -65,7 +41,10 @@ def may_differ(
 
 
 def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list[TableEntry]:
-    """An entry for each workload and for each interval of a range, and the next best where they need one."""
+    """An entry for each workload and for each interval of a range, and the next best where they need one.
+
+    Where variants are limited, only the last run's studies that were timed as the last one have a say.
+    """
     winners = {stored.name: _winners_entry(stored) for stored in studies}
     ranges = ranges_among([entry.study for entry in winners.values()])
     for entry in winners.values():
@@ -81,6 +60,9 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
     allowed = None
     needed = {e.chosen.params for e in entries} | {i.leader.params for r in ranges for i in r.intervals}
     if max_variants and len(needed) > max_variants:
+        timed_alike = [study for study in studies if l2_of_study(study) == l2_of_study(studies[-1])]
+        covered = {study.name for study in of_last_run(timed_alike)}
+        entries = [replace(entry, is_covered=entry.study.name in covered) for entry in entries]
         entries, allowed = _limited(entries, ranges, max_variants)
     for tuned in ranges:
         for interval in tuned.intervals if allowed is None else intervals_of(tuned.sweep, allowed):
@@ -156,9 +138,10 @@ def _with_other_sizes(
 
 
 def _limited(
-    entries: Sequence[TableEntry], ranges: Sequence[TunedRange], count: int
+    every: Sequence[TableEntry], ranges: Sequence[TunedRange], count: int
 ) -> tuple[list[TableEntry], list[Configuration]]:
     """The entries with the `count` configurations that lose least, and those configurations."""
+    entries = [entry for entry in every if entry.is_covered]
     legal = [_valid(entry) for entry in entries]
     columns = [[*valid.values()] for valid in legal]
     weights = [entry.weight for entry in entries]
@@ -180,6 +163,18 @@ def _limited(
         for entry, valid, params, loss in zip(entries, legal, choice.served_by, choice.losses, strict=False)
         if params is not None
     ]
+    earlier = [entry for entry in every if not entry.is_covered]
+    if earlier:
+        served = [own for entry in earlier if (own := _with_best_of(entry, choice.configurations))]
+        limited += served
+        covered = [*(tuned.title for tuned in ranges), *(show_all(e.study.workload) for e in entries)]
+        log.warning(
+            "the choice is made for the workloads of the last run: %s. %d others had no say, and %d of those "
+            "get no entry, since nothing that was chosen has a time there",
+            "; ".join(covered[:_NAMED]) + f" and {len(covered) - _NAMED:,} more" * (len(covered) > _NAMED),
+            len(earlier),
+            len(earlier) - len(served),
+        )
     others = sum(e.chosen.params != e.winner.params and not e.study.replayed for e in limited)
     if others:
         log.warning(
@@ -191,6 +186,16 @@ def _limited(
     return limited, choice.configurations
 
 
+def _with_best_of(entry: TableEntry, allowed: Sequence[Configuration]) -> TableEntry | None:
+    valid = _valid(entry)
+    chosen = min(
+        (valid[params] for params in allowed if params in valid), key=lambda m: m.score, default=None
+    )
+    if not chosen:
+        return None
+    return replace(entry, chosen=chosen, loss=max(chosen.score / entry.chosen.score - 1, 0.0))
+
+
 def mean_loss(entries: Sequence[TableEntry]) -> float:
-    own = [entry for entry in entries if not entry.is_fallback]
+    own = [entry for entry in entries if entry.is_covered and not entry.is_fallback]
     return weighted_loss([entry.loss for entry in own], [entry.weight for entry in own])

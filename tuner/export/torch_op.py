@@ -1,5 +1,7 @@
 """The Python export's PyTorch operator: `launch`, with a schema that says which tensors it writes."""
 
+from collections.abc import Sequence
+from keyword import iskeyword
 from string import Template
 
 from tuner.export.rules import Rules
@@ -19,9 +21,13 @@ from torch.overrides import has_torch_function
 
 from . import launch as _launch
 
+# A schema refuses names such as `in`, so there they end in an underscore.
+_IN_SCHEMA = $renamed
+_IN_SPEC = {safe: name for name, safe in _IN_SCHEMA.items()}
+
 
 def _run(*tensors: Any, **named: Any) -> None:
-    _launch(*tensors, **named)
+    _launch(*tensors, **{_IN_SPEC.get(name, name): value for name, value in named.items()})
     for position in $written:
         increment_version(tensors[position])
 
@@ -47,7 +53,7 @@ def launch(*tensors: Any, **named: Any) -> None:
         or has_torch_function(tensors)
         or is_tracing()
     ):
-        _operator(*tensors, **named)
+        _operator(*tensors, **{_IN_SCHEMA.get(name, name): value for name, value in named.items()})
         return
     _launch(*tensors, **named)
     for position in $written:
@@ -59,14 +65,28 @@ def torch_module(rules: Rules) -> str:
     """It takes what `launch` takes, but for the stream, which is PyTorch's current one."""
     arrays = [argument.name for argument in rules.slots.callers_arrays]
     written = [leaf.name for leaf in rules.slots.leaves if leaf.argument.role not in ("input", "workspace")]
-    tensors = [f"Tensor{f'(a{index}!)' * (name in written)} {name}" for index, name in enumerate(arrays)]
-    named = {name: f"{_type_of(value)}? {name}=None" for name, value in rules.kernel.variables.items()}
-    named |= {a.name: f"float {a.name}" for a in rules.slots.arguments if a.is_callers}
+    floats = [argument.name for argument in rules.slots.arguments if argument.is_callers]
+    safe = _schema_names([*arrays, *rules.kernel.variables, *floats])
+    tensors = [f"Tensor{f'(a{n}!)' * (name in written)} {safe[name]}" for n, name in enumerate(arrays)]
+    named = {name: f"{_type_of(value)}? {safe[name]}=None" for name, value in rules.kernel.variables.items()}
+    named |= {name: f"float {safe[name]}" for name in floats}
     keywords = [text for name, text in named.items() if name not in arrays]
     schema = f"({', '.join([*tensors, *['*'] * bool(keywords), *keywords])}) -> ()"
     positions = [index for index, name in enumerate(arrays) if name in written]
     parts = {"name": rules.name, "written": positions, "count": len(arrays), "schema": repr(schema)}
-    return Template(_MODULE).substitute(parts)
+    return Template(_MODULE).substitute(
+        parts, renamed={name: safe[name] for name in named if safe[name] != name}
+    )
+
+
+def _schema_names(names: Sequence[str]) -> dict[str, str]:
+    safe = {}
+    for name in names:
+        safe[name] = name
+        if iskeyword(name) or name in ("NoneType", "Ellipsis"):
+            while safe[name] in names:
+                safe[name] += "_"
+    return safe
 
 
 def _type_of(value: Value) -> str:

@@ -94,6 +94,8 @@ class Language(ABC):
     """Whether its kernel is a Python function, which has inputs in place of arguments and launches."""
     builds_for_arguments = False
     """Whether each launch is built on its own, and the compiler then says how to launch it."""
+    rules_out_aliasing = False
+    """Whether its builds assume that different arrays never overlap."""
 
     @abstractmethod
     def read_source(self, path: Path, include: Sequence[Path], flags: Sequence[str]) -> Source: ...

@@ -4,6 +4,7 @@ import json
 import logging
 import statistics
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,15 @@ def read_table(path: Path, objective: str = "time") -> list[Measurement]:
     if not path.name.lower().endswith((".json", ".json.gz")):
         return read_csv(path, objective)
     document = _parse(path)
+    if isinstance(document, dict) and {"Metadata", "Results"} <= document.keys():
+        raise InputError(
+            f"{path}: these are results in KTT's own format; save them with OutputFormat::JSON_T4, or as CSV "
+            "with a column for each parameter and one named time_ms"
+        )
+    if not (isinstance(document, dict) and document.keys() & {"cache", "results"}):
+        raise InputError(
+            f"{path}: neither a Kernel Tuner cache nor T4 results: it has no 'cache' or 'results'"
+        )
     try:
         found = (_from_cache if "cache" in document else _from_t4)(document, path, objective)
         rows = list({measurement.params: measurement for measurement in found}.values())
@@ -50,11 +60,13 @@ def read_table(path: Path, objective: str = "time") -> list[Measurement]:
 
 def _parse(path: Path) -> Any:
     text = read_text(path, LIMIT_MIB).rstrip()
-    if text.endswith(","):  # Kernel Tuner closes its cache only when a run ends.
-        text = text[:-1] + "}}"
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
+        with suppress(ValueError, RecursionError):  # Kernel Tuner closes its cache only when a run ends.
+            closed = json.loads(text.removesuffix(",") + "}}")
+            if "cache" in closed:
+                return closed
         raise InputError(f"{path}: not valid JSON: {error}") from error
 
 

@@ -1,6 +1,6 @@
 """A study's trials as columns, which are quick to compute with and small to embed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from tuner.problem.space import Space
 from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, Value, in_order
+from tuner.report.redaction import without_output
 from tuner.run.results import StudyResult
 from tuner.study.stored import StoredStudy, Trial
 
@@ -45,8 +46,11 @@ class Columns:
     """Infinite for a failure."""
 
     @classmethod
-    def load(cls, study: StoredStudy) -> "Columns":
-        snapshot = _Snapshot(study.database, study.name, study.attributes, study.trials())
+    def load(cls, study: StoredStudy, with_logs: bool = False) -> "Columns":
+        read = study.trials()
+        if not with_logs:
+            read = [_redacted(trial, study) for trial in read]
+        snapshot = _Snapshot(study.database, study.name, study.attributes, read)
         result = StudyResult.load(snapshot)
         space = study.space
         legal = space.members(m.params for m in result.measurements)
@@ -87,6 +91,12 @@ class _Snapshot(StoredStudy):
 
     def trials(self) -> list[Trial]:
         return self.read
+
+
+def _redacted(trial: Trial, study: StoredStudy) -> Trial:
+    if trial.measurement.ok:
+        return trial
+    return replace(trial, measurement=without_output(trial.measurement, study.attributes))
 
 
 def _parameter(name: str, column: list[Value | None]) -> ParameterColumn:

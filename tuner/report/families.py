@@ -8,20 +8,22 @@ from functools import cached_property
 from tuner.problem.subject import TABLE_KERNEL
 from tuner.records.values import show_all
 from tuner.report.columns import Columns
-from tuner.run.latest import architecture_of, newest_of_each, of_one_version
+from tuner.run.latest import architecture_of, l2_of_study, newest_of_each, of_last_run, of_one_version
 from tuner.run.variants import Slowdowns
 from tuner.study.stored import StoredStudy
 
 
 @dataclass(frozen=True)
 class Family:
-    """One kernel's studies, over its workloads and devices."""
+    """One kernel's studies of one objective and one `--l2`, over its workloads and devices."""
 
     name: str
     current: list[Columns]
     """The newest study of each workload and device."""
     left_out: list[tuple[Columns, str]]
     """The others, each with the reason."""
+    flags: str = ""
+    """Those of `tuner export` that choose these studies, where the kernel has others too."""
 
     @cached_property
     def compared(self) -> list[Columns]:
@@ -54,7 +56,7 @@ class Family:
     def measure(self) -> str:
         """What the winners have the least of, in words."""
         words = {"time": "time", "energy": "energy", "edp": "energy × time"}
-        return " or ".join(dict.fromkeys(words[study.result.objective] for study in self.current))
+        return words[self.current[0].result.objective]
 
     @cached_property
     def workload_count(self) -> int:
@@ -77,34 +79,52 @@ class Family:
 
 
 def families_of(studies: Sequence[Columns]) -> list[Family]:
-    """Groups studies by kernel. They must be oldest first, and stay so within each family."""
-    grouped = defaultdict(list)
+    """Groups studies that can be compared. They must be oldest first, and stay so within each family."""
+    by_kernel: dict[str, dict[tuple[str, str], list[Columns]]] = defaultdict(lambda: defaultdict(list))
     for study in studies:
         name = study.result.attributes["kernel"]
         if name == TABLE_KERNEL:  # Tables that are replayed without a spec share it, whatever they hold.
             name = f"tables of {', '.join(sorted(parameter.name for parameter in study.parameters))}"
-        grouped[name].append(study)
-    return [_family(name, members) for name, members in grouped.items()]
+        by_kernel[name][study.result.objective, l2_of_study(study.stored)].append(study)
+    families = []
+    for name, kinds in by_kernel.items():
+        objectives, modes = map(set, zip(*kinds, strict=True))
+        for (objective, l2), members in kinds.items():
+            words = ""
+            flags = ""
+            if len(objectives) > 1:
+                words += f" by {objective}"
+                flags += f" --objective {objective}"
+            if len(modes) > 1:
+                words += f" with {l2} L2"
+                flags += f" --l2 {l2}"
+            families.append(_family(name + words, members, flags))
+    return families
 
 
 def weight_of(study: Columns) -> float:
     return study.result.attributes.get("weight", 1.0)
 
 
-def _family(name: str, studies: Sequence[Columns]) -> Family:
+def _family(name: str, studies: Sequence[Columns], flags: str) -> Family:
     by_name = {study.result.name: study for study in studies}
     alike = of_one_version([study.stored for study in studies])
-    current = [by_name.pop(stored.name) for stored in newest_of_each(alike, _device_of)]
+    newest = newest_of_each(alike, _device_of)
+    has_ranges = any("range" in stored.attributes for stored in newest)
+    current = [by_name.pop(stored.name) for stored in (newest if has_ranges else of_last_run(newest))]
+    newest_names = {stored.name for stored in newest}
     alike_names = {stored.name for stored in alike}
 
     def why(study: Columns) -> str:
+        if study.result.name in newest_names:
+            return "the last run of several workloads did not have this one"
         if study.result.name in alike_names:
             return "a newer study has the same workload and device"
         if study.result.replayed:
             return "it is replayed, and others are measured"
         return "its source, spec or data differ from the newest study's"
 
-    return Family(name, current, [(study, why(study)) for study in by_name.values()])
+    return Family(name, current, [(study, why(study)) for study in by_name.values()], flags)
 
 
 def _is_of_unknown_device(study: StoredStudy) -> bool:

@@ -79,7 +79,7 @@ def _gains(family: Family) -> dict[str, list[float | None]]:
     studies = family.compared
     gains = {"the default": [study.result.rates["vs_default"] for study in studies]}
     if not all(gains["the default"]):
-        gains["the median trial"] = [s.median_ms and s.median_ms / s.times_ms[s.winner] for s in studies]
+        gains["the median trial"] = [study.result.vs_median for study in studies]
     for name in dict.fromkeys(filter(None, (study.result.attributes["baseline"] for study in studies))):
         gains[name] = [
             s.result.rates["vs_baseline"] if s.result.attributes["baseline"] == name else None
@@ -136,10 +136,11 @@ def _shipping(family: Family, choices: Sequence[Choice], letters: Letters) -> Ht
             else " keeps one study for each architecture and workload, so it would choose from fewer."
         )
         note = (
+            f"The choice is for the {len(family.compared):,} under Winners. "
             f"A loss is how much more {family.measure} a workload takes in the search than with its winner. "
             f"The average is a {weighted}geometric mean. "
         )
-        parts = [tag("p", note, tag("code", "tuner export --max-variants K"), export)]
+        parts = [tag("p", note, tag("code", f"tuner export{family.flags} --max-variants K"), export)]
         parts += [_choice(family, *pair, letters) for pair in zip(_COUNTS, choices, strict=False)]
     return tag("section", tag("h2", "What to ship"), *parts, css="wide shipping")
 

@@ -29,12 +29,12 @@ _SCRIPTS = (
 )
 
 
-def render(stored: Sequence[StoredStudy]) -> str:
+def render(stored: Sequence[StoredStudy], with_logs: bool = False) -> str:
     """The report's HTML, for studies that are given oldest first.
 
     It opens on the newest study, or on the overview of its kernel if that has several workloads.
     """
-    families = families_of([Columns.load(study) for study in stored])
+    families = families_of([Columns.load(study, with_logs) for study in stored])
     ages = {study.name: -position for position, study in enumerate(stored)}
     members = []
     for family in families:
@@ -90,7 +90,7 @@ def _numbers(study: Columns) -> dict[str, Any]:
     best = result.best
     valid = np.isfinite(study.times_ms)
     varying = [p for p in study.parameters if len({*p.values} - {None}) > 1]
-    shares = importance({p.name: p.indices[valid] for p in varying}, study.times_ms[valid])
+    effects = importance({p.name: p.indices[valid] for p in varying}, study.times_ms[valid])
     return {
         "name": result.name,
         "lineage": result.attributes["lineage"],
@@ -100,7 +100,8 @@ def _numbers(study: Columns) -> dict[str, Any]:
         "winner": study.winner,
         "fastest": study.fastest,
         "marks_ms": {"default": best.default_ms, "baseline": best.baseline_ms} if best else {},
-        "importance": [(name, round(share, 4)) for name, share in shares.items()],
-        "heat_pair": heat_pair(study, shares),
+        "importance": list(effects.shares.items()),
+        "confounded": effects.confounded,
+        "heat_pair": heat_pair(study, effects.shares),
         "roofline": roofline(result),
     }

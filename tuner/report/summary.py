@@ -73,6 +73,8 @@ def _verdict(study: StudyResult, best: Winner) -> Iterator[tuple[str, str]]:
         yield "Speed", ", ".join(speeds)
     if best.default_ms:
         yield "Gain", f"{rates['vs_default']:.2f}× the speed of the default ({show_time(best.default_ms)})"
+    elif study.counts["ok"] > 1:
+        yield "Gain", f"{study.vs_median:.2f}× the speed of the median trial, as no default was timed"
     if best.baseline_ms:
         name = study.attributes["baseline"]
         yield "Baseline", f"{rates['vs_baseline']:.2f}× the speed of {name} ({show_time(best.baseline_ms)})"

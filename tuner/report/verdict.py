@@ -93,6 +93,8 @@ def _tiles(study: StudyResult) -> Iterator[tuple[str, str]]:
         gain = study.rates[key]
         if gain:
             yield f"{gain:.2f}×", f"the speed of {other}"
+    if not best.default_ms and study.counts["ok"] > 1:
+        yield f"{study.vs_median:.2f}×", "the speed of the median trial"
     if best.confirmed:
         yield str(len(best.ties)), "tied with the winner"
 

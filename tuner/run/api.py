@@ -173,7 +173,7 @@ def _tune_sizes(jobs: Sequence[Job], options: Options, watch: Watcher) -> Compro
     single = None
     if len(jobs) > 1:
         measured = [[*job.current.values()] for job in jobs]
-        weights = [job.record.attributes["weight"] for job in jobs]
+        weights = [job.record.attributes.get("weight", 1.0) for job in jobs]
         single = best_for_all(measured, weights, [job.winner for job in jobs])
         if not single and all(job.winner for job in jobs):
             log.warning("there is no best single configuration: none has a valid time on every workload")

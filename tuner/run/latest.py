@@ -3,9 +3,11 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
+from tuner.measure.timing import l2_of
 from tuner.problem.subject import CHANGED_READ
+from tuner.records.objectives import objective_of
 from tuner.records.values import show_all
-from tuner.study.stored import StoredStudy
+from tuner.study.stored import GROUPED_AT, RUN_AT, StoredStudy
 
 
 def identity_of(attributes: Mapping[str, Any]) -> dict[str, str]:
@@ -45,3 +47,23 @@ def newest_of_each(
 
 def architecture_of(study: StoredStudy) -> int:
     return study.attributes["device"]["arch"]
+
+
+def objective_of_study(study: StoredStudy) -> str:
+    return objective_of(study.attributes["fingerprint"])
+
+
+def l2_of_study(study: StoredStudy) -> str:
+    return l2_of(study.attributes["fingerprint"].get("timing", ""))
+
+
+def of_last_run(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
+    """Those that a choice of a few configurations is made for.
+
+    On each device, they are the workloads of the last run that had several, and any that were run since.
+    """
+    starts: dict[str, str] = {}
+    for study in studies:
+        device = study.attributes["device"]["name"]
+        starts[device] = max(starts.get(device, ""), study.attributes.get(GROUPED_AT, ""))
+    return [s for s in studies if s.attributes.get(RUN_AT, "") >= starts[s.attributes["device"]["name"]]]

@@ -98,7 +98,7 @@ def _jobs_of_round(sweeper: Sweeper, number: int, studies: OpenStudies, has_time
             devices[size] = _lighten(live(top).resized({sweep.range.variable: size}, None))
         except InputError as error:
             log.info("%s=%d is not searched: %s", sweep.range.variable, size, error)
-    jobs = studies.open(list(devices.values()), [top.record.attributes["weight"]] * len(devices))
+    jobs = studies.open(list(devices.values()), [None] * len(devices))
     for job in jobs:
         job.most_finalists = FINALISTS
     sweeper.jobs |= dict(zip(devices, jobs, strict=True))

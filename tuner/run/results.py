@@ -1,6 +1,7 @@
 """What a run returns, and what `tuner best` reads back."""
 
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -111,6 +112,12 @@ class StudyResult:
             "vs_default": best.default_ms and best.default_ms / best.time_ms,
             "vs_baseline": best.baseline_ms and best.baseline_ms / best.time_ms,
         }
+
+    @property
+    def vs_median(self) -> float | None:
+        """How many times as fast the winner was in the search as the median of the valid trials."""
+        times = {m.params: m.cost for m in self.measurements if m.ok}
+        return statistics.median(times.values()) / times[self.best.params] if self.best else None
 
     def to_json(self) -> dict[str, Any]:
         best = winner_to_json(self.best)

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -31,7 +32,7 @@ from tuner.search.choose import budget_of
 from tuner.study.database import Database
 from tuner.study.identity import StudyIndex, after_edits, study_name
 from tuner.study.record import Record
-from tuner.study.stored import StoredStudy, current_studies
+from tuner.study.stored import GROUPED_AT, RUN_AT, StoredStudy, current_studies
 from tuner.study.writer import Writer
 from tuner.system.errors import InputError, MachineError
 
@@ -189,11 +190,12 @@ class OpenStudies:
         self._prefix = prefix
         self._has_workloads = has_ranges
         self._has_models = False
+        self._began = datetime.now(UTC).isoformat(timespec="microseconds")
         self._by_name: dict[str, Job] = {}
         self._writer: Writer | None = None
 
-    def open(self, devices: Sequence[Device], weights: Sequence[float]) -> list[Job]:
-        """A workload that is open already keeps its job."""
+    def open(self, devices: Sequence[Device], weights: Sequence[float | None]) -> list[Job]:
+        """A workload that is open already keeps its job. With a weight of None, a study keeps its own."""
         options = self._options
         if not self.jobs:
             models = len({device.subject.hardware.name for device in devices})
@@ -222,7 +224,7 @@ class OpenStudies:
             self._add(new)
         return [self._by_name[name] for name in names]
 
-    def _add(self, new: Mapping[str, tuple[Device, float]]) -> None:
+    def _add(self, new: Mapping[str, tuple[Device, float | None]]) -> None:
         database = self._database
         options = self._options
         if not self._writer:  # The locks outlast the writer, also those that are taken later.
@@ -240,7 +242,12 @@ class OpenStudies:
         for name, (device, weight) in new.items():
             subject = device.subject
             stored = index.find(subject, name, bool(options.study))
-            record = Record(database, self._writer, subject, name, stored, weight, options.measures_anew)
+            of_run: dict[str, Any] = {RUN_AT: self._began}
+            if self._has_workloads:
+                of_run[GROUPED_AT] = self._began
+            if weight is not None:
+                of_run["weight"] = weight
+            record = Record(database, self._writer, subject, name, stored, of_run, options.measures_anew)
             job = Job(device, record, options, partial(steering.of, device))
             self.jobs.append(job)
             self._by_name[name] = job

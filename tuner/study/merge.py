@@ -19,6 +19,8 @@ from tuner.study.kept import as_stored
 from tuner.study.record import merged_axes
 from tuner.study.stored import (
     FORMAT,
+    GROUPED_AT,
+    RUN_AT,
     StoredStudy,
     Trial,
     axes_from_json,
@@ -187,6 +189,10 @@ class _Union:
             "choices": axes_to_json(self.axes),
             "space": _joint_space([part.study.attributes["space"] for part in parts]),
         }
+        for key in (GROUPED_AT, RUN_AT):
+            moments = [part.study.attributes[key] for part in parts if key in part.study.attributes]
+            if moments:
+                self.attributes[key] = max(moments)
         ahead = _contestants(replace(first, attributes=self.attributes).space, self.trials.values())
         holding = [p.study for p in parts if _contestants(p.study.space, p.trials) == ahead]
         self._for_export: dict[str, Any] = {}

@@ -1,7 +1,7 @@
 """The study that a run is adding to: all of it in memory, and written behind."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -26,7 +26,10 @@ log = logging.getLogger(__name__)
 
 
 class Record:
-    """Creates the study `name`, or resumes `stored`. The caller holds the study's lock."""
+    """Creates the study `name`, or resumes `stored`. The caller holds the study's lock.
+
+    `of_run` are attributes that the run gives it, such as its weight.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,7 @@ class Record:
         subject: Subject,
         name: str,
         stored: StoredStudy | None,
-        weight: float,
+        of_run: Mapping[str, Any],
         measures_anew: bool = False,
     ) -> None:
         self.database = source
@@ -44,9 +47,12 @@ class Record:
         self._trials = {trial.measurement.params: trial for trial in stored.trials()} if stored else {}
         self._axes = merged_axes(stored.axes if stored else [], subject.space.axes)
         self._choices = optuna_choices(self._axes)
-        self.attributes = {**(stored.attributes if stored else {"lineage": name}), **_about(subject)}
-        self.attributes |= {"choices": axes_to_json(self._axes), "finished": False, "weight": weight}
-        self.name = stored.name if stored else name
+        self.attributes = {
+            **(stored.attributes if stored else {"lineage": name, "weight": 1.0}),
+            **_about(subject),
+        }
+        self.attributes |= {"choices": axes_to_json(self._axes), "finished": False, **of_run}
+        self._name = stored.name if stored else name
 
         changes: list[Change] = []
         if stored and (measures_anew or _is_checked_otherwise(stored, subject)):
@@ -66,7 +72,7 @@ class Record:
             if stored:
                 # Optuna's choices cannot change, so new values need a new study, with the old trials copied.
                 names = (f"{self.attributes['lineage']}.{number}" for number in count(2))
-                self.name = next(free for free in names if not source.has_study(free))
+                self._name = next(free for free in names if not source.has_study(free))
                 changes.append(
                     partial(rows.set_attributes, study=stored.name, attributes={"successor": self.name})
                 )
@@ -79,7 +85,13 @@ class Record:
             self._trials = {p: replace(t, number=n) for n, (p, t) in enumerate(self._trials.items())}
             self._next_number = len(self._trials)
             changes += map(self._insertion, self._trials.values())
+        writer.follow(self.name, self.attributes["lineage"])
         writer.put(*changes, partial(rows.set_attributes, study=self.name, attributes=dict(self.attributes)))
+
+    @property
+    def name(self) -> str:
+        """The dashboard may rename a study during its run."""
+        return self._writer.name_of(self._name)
 
     @property
     def measurements(self) -> list[Measurement]:
@@ -129,7 +141,7 @@ class Record:
         )
 
     def _insertion(self, trial: Trial) -> NewTrial:
-        return NewTrial(self.name, self._choices, trial.row(self._axes))
+        return NewTrial(self.name, trial.number, self._choices, trial.row(self._axes))
 
 
 def _is_checked_otherwise(stored: StoredStudy, subject: Subject) -> bool:

@@ -31,11 +31,19 @@ class TrialRow:
     finished: datetime
 
 
+class StudyGone(InputError):
+    """A study that a run writes to is no longer there."""
+
+    def __init__(self, study: str) -> None:
+        super().__init__(f"the study {study} was deleted during the run")
+        self.study = study
+
+
 def _study_id(connection: Connection, study: str) -> int:
     query = text("SELECT study_id FROM studies WHERE study_name = :study")
     found = connection.scalar(query, {"study": study})
     if found is None:
-        raise InputError(f"the study {study} was deleted or renamed during the run")
+        raise StudyGone(study)
     return found
 
 

@@ -49,6 +49,8 @@ class _Study(_Pointer):
     kernel: str
     workload: dict[str, Value]
     weight: NotRequired[float]
+    run_at: NotRequired[str]
+    grouped_at: NotRequired[str]
     device: _Device
     toolchain: str
     fingerprint: dict[str, str]

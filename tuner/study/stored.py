@@ -22,6 +22,9 @@ from tuner.study.rows import TrialRow
 from tuner.system.errors import InputError, did_you_mean
 
 FORMAT = 1
+RUN_AT = "run_at"
+GROUPED_AT = "grouped_at"
+"""When the last run of a study began, and the last that had other workloads too. They sort as text."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class StoredStudy:
 
 
 def current_studies(database: Database, prefix: str = "") -> list[StoredStudy]:
-    """The tuner's studies, oldest first, without those that were copied to a successor.
+    """The tuner's studies in the order of their last runs, without those that were copied to a successor.
 
     Where a lineage's latest study has been deleted, the latest that is left takes its place. With a `prefix`,
     only the lineages that start so are read.
@@ -104,12 +107,13 @@ def current_studies(database: Database, prefix: str = "") -> list[StoredStudy]:
     whole = {name: attributes for name, attributes in ours.items() if "alias_of" not in attributes}
     latest = {attributes["lineage"]: name for name, attributes in whole.items()}
     alive = {attributes["lineage"] for attributes in whole.values() if "successor" not in attributes}
-    return [
+    current = [
         StoredStudy(database, name, {key: value for key, value in attributes.items() if key != "successor"})
         for name, attributes in whole.items()
         if "successor" not in attributes
         or ((lineage := attributes["lineage"]) not in alive and latest[lineage] == name)
     ]
+    return sorted(current, key=lambda study: study.attributes.get(RUN_AT, ""))
 
 
 def _check(database: Database, name: str, attributes: Mapping[str, Any]) -> None:

@@ -20,6 +20,7 @@ _OLDEST = [1, 9]
 class CuTile(PythonBackend):
     name, title = "cutile", "cuTile"
     options = frozenset({"num_ctas", "occupancy", "opt_level", "num_worker_warps"})
+    rules_out_aliasing = True
     sees_exact_sizes = frozenset({"static_shape_dims", "static_stride_dims"})
 
     def typical(self, operand: Operand) -> Operand:

@@ -48,7 +48,7 @@ class PythonBackend(GpuBackend):
 
     def specialised(self, call: Call, source: Source) -> Call:
         assert isinstance(source, PythonSource)
-        if source.words & self.sees_exact_sizes:
+        if source.words & self.sees_exact_sizes or source.imports_unread_code:
             return call
         return replace(call, operands=tuple(map(self.typical, call.operands)))
 

@@ -51,6 +51,19 @@ class PythonSource(Source):
             return self.options | self.words
         return self.options | {n.arg for n in self._nodes if isinstance(n, ast.arg) and n.annotation}
 
+    @cached_property
+    def imports_unread_code(self) -> bool:
+        """Whether it imports a library whose decorators or annotations may look at a launch's exact sizes."""
+        own = {path.parent.name if path.name == "__init__.py" else path.stem for path in self.files}
+        modules = []
+        for node in self._nodes or ():
+            if isinstance(node, ast.Import):
+                modules += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                modules.append(node.module or "")
+        tops = {module.partition(".")[0] for module in modules}
+        return bool(tops - own - _LIBRARIES) or not self.words.isdisjoint(IMPORTS_BY_NAME)
+
     @property
     def functions(self) -> list[str]:
         return [n.name for n in self._nodes or () if isinstance(n, ast.FunctionDef) and n.decorator_list]

@@ -64,6 +64,10 @@ class Launcher:
     """By array, the codes that `TextureObjects` takes."""
     written: Sequence[str]
     """The symbols that are copied back to their arrays."""
+    alignments: Mapping[str, int]
+    """Of the arrays that must start on more than 16 bytes."""
+    disjoint: Sequence[tuple[str, str]]
+    """The pairs of arrays that must not overlap."""
 
     def shapes(self, arch: int, /, **workload: Any) -> dict[str, tuple[int, ...]]:
         """Of the arrays that `launch` takes. An output's may depend on the configuration."""
@@ -140,7 +144,8 @@ class Launcher:
         slots |= {name: pack(slots, *form) for name, form in self.packed.items()}
         _driver.check(_driver.library().cuCtxPushCurrent_v2(_driver.context(device)))
         try:
-            steps = [
+            steps = [self._checking_addresses(slots, forms)] if self.alignments or self.disjoint else []
+            steps += [
                 texturing(slots[f"{name}.texture"], slots[name], device, name, *forms[name][:2], codes)
                 for name, codes in self.textures.items()
             ]
@@ -174,6 +179,21 @@ class Launcher:
             _driver.library().cuCtxPopCurrent_v2(None)
         # The last item keeps alive every value whose address a launch holds.
         return device, [slots[name] for name in callers], _driver.in_context(device, steps), slots
+
+    def _checking_addresses(self, slots: Values, forms: Values) -> Queueing:
+        nbytes = {name: math.prod(shape) * item_bytes for name, (shape, item_bytes, _) in forms.items()}
+        pairs = [(slots[a], slots[b], nbytes[a], nbytes[b], f"{a} and {b}") for a, b in self.disjoint]
+
+        def step(stream: int) -> int:
+            for name, alignment in self.alignments.items():
+                if slots[name].value % alignment:
+                    raise Refused(f"{name} holds tensor descriptors, so it must start on {alignment} bytes")
+            for one, other, one_bytes, other_bytes, names in pairs:
+                if -other_bytes < other.value - one.value < one_bytes:
+                    raise Refused(f"{names} overlap, and the kernel was built for arrays that do not")
+            return 0
+
+        return step
 
     def _exchanges(
         self, entry: Entry, device: int, slots: Values, forms: Values

@@ -22,6 +22,8 @@ from tuner.system.errors import InputError, did_you_mean
 
 MAX_LENGTH = 10_000
 MAX_NODES = 10_000
+_NOT_FINITE = {"inf": "1e999", "-inf": "-1e999", "nan": "1e999 * 0"}
+"""Python's syntax has no word for YAML's `.inf` and `.nan`."""
 
 
 def _power(base: Any, exponent: Any) -> Any:
@@ -175,6 +177,10 @@ class _Lowering(ast.NodeTransformer):
         return found if isinstance(op, ast.In) else ast.UnaryOp(ast.Not(), found)
 
 
+class Undefined(InputError):
+    """An expression has no value for some of the given ones, as where it divides by zero."""
+
+
 class Expression:
     """A checked expression. `where` starts every error about it, and `known` lists its possible names."""
 
@@ -182,6 +188,8 @@ class Expression:
         self.where = where
         self.names: set[str] = set()
         self.text = " ".join(str(text).split())
+        if isinstance(text, float):
+            self.text = _NOT_FINITE.get(self.text, self.text)
         if len(self.text) > MAX_LENGTH:
             raise InputError(f"{where}: the expression is longer than the limit of {MAX_LENGTH} characters")
         try:
@@ -236,7 +244,11 @@ class Expression:
         evaluator.names = {"true": True, "false": False, **{name: values[name] for name in self.names}}
         try:
             return evaluator.eval(self.text, previously_parsed=self.tree)
-        except (ArithmeticError, TypeError, ValueError, RecursionError, InvalidExpression) as error:
+        except (ArithmeticError, ValueError) as error:
+            raise Undefined(
+                f"{self.where}: cannot evaluate '{self.text}': {error}{self._for_given(values)}"
+            ) from error
+        except (TypeError, RecursionError, InvalidExpression) as error:
             raise InputError(f"{self.where}: cannot evaluate '{self.text}': {error}") from error
 
     @cached_property
@@ -247,10 +259,14 @@ class Expression:
         """The value, which must be a whole number of at least `least`."""
         value = self(values)
         if not isinstance(value, int | float) or value % 1 or value < least:
-            given = ", ".join(f"{name}={values[name]}" for name in sorted(self.names))
-            for_given = f" for {given}" if given else ""
             raise InputError(
-                f"{self.where}: '{self.text}' is {value!r}{for_given}; "
+                f"{self.where}: '{self.text}' is {value!r}{self._for_given(values)}; "
                 f"it must be a whole number of at least {least}"
             )
         return int(value)
+
+    def _for_given(self, values: Mapping[str, Any]) -> str:
+        """Names the values in a message, unless they are columns."""
+        if not self.names or any(isinstance(values[name], np.ndarray) for name in self.names):
+            return ""
+        return " for " + ", ".join(f"{name}={values[name]}" for name in sorted(self.names))

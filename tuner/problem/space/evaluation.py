@@ -11,6 +11,7 @@ import numpy as np
 from tuner.problem.expressions import Expression
 from tuner.problem.expressions.approximation import as_floats
 from tuner.problem.expressions.bounds import may_hold, range_of
+from tuner.problem.expressions.expression import Undefined
 from tuner.problem.expressions.quantities import Quantity
 from tuner.problem.space.axis import Axis, Constraint, Existence
 from tuner.records.values import Value
@@ -42,6 +43,8 @@ class RowEvaluator:
         self._axes = axes
         self._columns = columns
         self._context = context
+        self._undefined: dict[Constraint, None] = {}
+        """The constraints that had no value on some row."""
 
     def quantity(self, quantity: Quantity, rows: np.ndarray) -> np.ndarray:
         """The quantity's value for each row; NaN where it has none."""
@@ -64,10 +67,22 @@ class RowEvaluator:
         return np.where(np.isfinite(result), result, np.nan)
 
     def satisfying(self, rows: np.ndarray, constraints: Sequence[Constraint]) -> np.ndarray:
-        """The rows that meet all the constraints."""
+        """The rows that break none of the constraints.
+
+        One that divides by zero is not yet broken, since a later one may guard it. See `require_defined`.
+        """
         for constraint in constraints:
-            rows = self._kept(rows, constraint, constraint.names, constraint)
+            rows = self._kept(rows, constraint, constraint.names, partial(self._unless_undefined, constraint))
         return rows
+
+    def require_defined(self, rows: np.ndarray) -> np.ndarray:
+        """Returns these whole rows, which break no constraint. Raises where a constraint has no value."""
+        for constraint in list(self._undefined):
+            self._kept(rows, constraint, constraint.names, partial(_by_halves, constraint, None))
+        return rows
+
+    def _unless_undefined(self, constraint: Constraint, variables: dict[str, Any]) -> Any:
+        return _by_halves(constraint, partial(self._undefined.setdefault, constraint), variables)
 
     def satisfiable(
         self, rows: np.ndarray, rule: Constraint, open_axes: Mapping[int, np.ndarray]
@@ -143,3 +158,26 @@ class RowEvaluator:
         for name, axis, column in self._named(names):
             variables[name] = column[rows[positions, axis]]
         return variables
+
+
+def _by_halves(constraint: Constraint, excuse: Callable[[], Any] | None, variables: dict[str, Any]) -> Any:
+    """Finds the rows on which a constraint has no value. With `excuse` they pass; else the first raises."""
+    try:
+        return constraint(variables)
+    except Undefined:
+        columns = {name: values for name, values in variables.items() if isinstance(values, np.ndarray)}
+        if not columns:
+            if not excuse:
+                raise
+            excuse()
+            return True
+    count = len(next(iter(columns.values())))
+    if count == 1:
+        return _by_halves(
+            constraint, excuse, variables | {name: values[0] for name, values in columns.items()}
+        )
+    results = np.empty(count, bool)
+    for half in slice(count // 2), slice(count // 2, None):
+        part = {name: values[half] for name, values in columns.items()}
+        results[half] = _by_halves(constraint, excuse, variables | part)
+    return results

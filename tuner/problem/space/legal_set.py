@@ -121,7 +121,8 @@ class Space:
             return rows[numbers[np.searchsorted(numbers[:-1], wanted)] == wanted]
         if self._only is not None:
             rows = rows[[tuple(row) in self._only for row in rows.tolist()]]
-        return self._evaluator.satisfying(rows, [rule for rule, _ in self._rules])
+        rows = self._evaluator.satisfying(rows, [rule for rule, _ in self._rules])
+        return self._evaluator.require_defined(rows)
 
     @cached_property
     def _listed_numbers(self) -> np.ndarray | None:
@@ -154,9 +155,7 @@ class Space:
         reordered = self._most_constrained_first()
         if reordered == declared:
             return None
-        # In another order, a division may come before the constraint that keeps its divisor from 0.
-        with suppress(InputError):
-            rows = self._list(reordered)
+        rows = self._list(reordered)
         return None if rows is None else rows[np.lexsort(rows.T[::-1])]
 
     @property
@@ -200,7 +199,7 @@ class Space:
             rows = rows[picks // max(len(indices), 1)]
             rows[:, position] = indices[picks % max(len(indices), 1)]
             rows = self._viable(rows, set(range(position)), position)
-        return rows
+        return self._evaluator.require_defined(rows)
 
     def neighbours(self, rows: Sequence[Row] | np.ndarray) -> np.ndarray:
         """The legal rows that differ on one axis from one of `rows`."""
@@ -226,7 +225,7 @@ class Space:
             crossed = np.repeat(rows, len(indices), axis=0)
             crossed[:, position] = np.tile(indices, len(rows))
             rows = self._viable(crossed, set(order[:step]), position)
-        return rows
+        return self._evaluator.require_defined(rows)
 
     def _most_constrained_first(self) -> list[int]:
         """An order in which each axis decides as many constraints as it can, which keeps partial rows few."""

@@ -99,7 +99,9 @@ class CompiledStep:
         """The arguments that some of the binary follows from."""
         self.key = repr((convention.slots, convention.threads, convention.shared_bytes, convention.cluster))
         """Equal for two binaries of one step if they are launched alike."""
+        self.descriptor_array = None
         if convention.workspace_bytes:
+            self.descriptor_array = self._array(len(step.arguments) - 1)
             self.conditions.append(self._room_for(convention.workspace_bytes, grid))
 
     def passed(self) -> dict[str, Scalar]:

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from tuner.problem.expressions import Expression
+from tuner.problem.expressions.expression import Undefined
 from tuner.problem.language import Language, Source
 from tuner.problem.spec.alignment import with_alignments
 from tuner.problem.spec.arguments import read_scalars, read_shapes
@@ -130,8 +131,18 @@ class Kernel:
         return self.completed(configuration, context).keys() == configuration.keys()
 
     def broken_by(self, values: Mapping[str, Value]) -> list[Expression]:
-        """The spec's own constraints that do not hold."""
-        return [c for c in self.spec_constraints if applies(c, values) and not c(values)]
+        """The spec's own constraints that do not hold. A later one may guard a division by zero."""
+        broken = []
+        undefined = None
+        for constraint in self.spec_constraints:
+            try:
+                if applies(constraint, values) and not constraint(values):
+                    broken.append(constraint)
+            except Undefined as error:
+                undefined = undefined or error
+        if undefined and not broken:
+            raise undefined
+        return broken
 
     @property
     def spec_constraints(self) -> list[Expression]:

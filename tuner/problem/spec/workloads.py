@@ -13,6 +13,7 @@ from pathlib import Path
 
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.sheet import column_key, read_sheet, with_decimal_points
+from tuner.records.dtypes import ELEMENT_TYPES
 from tuner.records.sweep import SizeRange, ends_of
 from tuner.records.values import Value, Workload, parse_value, show, show_all, value_like
 from tuner.system.errors import InputError, did_you_mean
@@ -31,7 +32,8 @@ class Weighted:
     """A workload, and how much it counts in an average over workloads."""
 
     workload: Workload
-    weight: float = 1.0
+    weight: float | None = None
+    """None where none is given: 1 for a new study, and for a stored one the weight that it has."""
     range: SizeRange | None = None
     """With one, `workload` has its highest size."""
 
@@ -87,11 +89,14 @@ def resolve_workloads(
 
 def _merged(found: Iterable[Weighted]) -> list[Weighted]:
     """Joins equal workloads: one that is listed twice is tuned once, and weighs as much as both."""
-    weights: dict[tuple[tuple[tuple[str, Value], ...], SizeRange | None], float] = {}
+    listed = defaultdict(list)
     for item in found:
-        key = tuple(item.workload.items()), item.range
-        weights[key] = weights.get(key, 0.0) + item.weight
-    if not any(weights.values()):
+        listed[tuple(item.workload.items()), item.range].append(item.weight)
+    weights = {
+        key: None if given == [None] else sum(1.0 if weight is None else weight for weight in given)
+        for key, given in listed.items()
+    }
+    if set(weights.values()) == {0}:
         raise InputError("every workload has a weight of 0")
     tops = Counter(workload for workload, sizes in weights if sizes)
     for workload in (workload for workload, count in tops.items() if count > 1):
@@ -117,7 +122,7 @@ def _range_of(kernel: Kernel, values: Mapping[str, Value], where: str) -> SizeRa
 def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], where: str) -> Weighted:
     """Checks one workload's `values`, which may include its weight, and fills in the other variables."""
     workload = dict(kernel.variables)
-    weight = 1.0
+    weight = None
     sizes = _range_of(kernel, values, where)
     if sizes:
         values = {**values, sizes.variable: sizes.high}
@@ -138,7 +143,7 @@ def _weighted(kernel: Kernel, listed: _Listed, values: Mapping[str, Value], wher
         size = workload[name]
         if isinstance(size, int) and size < 1:
             raise InputError(f"{where}: {name} must be at least 1, not {size}")
-    if weight < 0:
+    if weight and weight < 0:
         raise InputError(f"{where}: a weight cannot be negative")
     if kernel.options.items() <= workload.items():  # Names and tables stay short where no option is used.
         workload = {name: value for name, value in workload.items() if name not in kernel.options}
@@ -180,9 +185,8 @@ def _from_file(kernel: Kernel, listed: _Listed, path: Path) -> list[Weighted]:
     header = f"{path}:{sheet.header_line}"
     for name in names:
         if name not in known:
-            absent = [other for other in known if other not in names]
-            close = get_close_matches(name.casefold(), [other.casefold() for other in absent])
-            if close or set(absent) - {WEIGHT, *kernel.options}:
+            cells = [row[names.index(name)] for _, row in sheet.rows]
+            if _may_be_variable(name, cells, [other for other in known if other not in names], kernel):
                 raise InputError(f"{header}: unknown column '{name}'{did_you_mean(name, known)}")
             log.warning("%s: the column '%s' is no workload variable, and is ignored", header, name)
         if names.count(name) > 1:
@@ -201,3 +205,21 @@ def _from_file(kernel: Kernel, listed: _Listed, path: Path) -> list[Weighted]:
                 raise InputError(f"{path}:{line}: {name} is '{cell}'; write it without a separator")
         found.append(_weighted(kernel, listed, values, f"{path}:{line}"))
     return found
+
+
+def _may_be_variable(column: str, cells: Sequence[str], absent: Sequence[str], kernel: Kernel) -> bool:
+    """Whether a column may be one of the `absent` variables under another name, and not a mere note."""
+    if get_close_matches(column.casefold(), [name.casefold() for name in absent]):
+        return True
+    given = [parse_value(cell) for cell in cells if cell]
+    for name in set(absent) - {WEIGHT, *kernel.options}:
+        usual = kernel.variables[name]
+        if isinstance(usual, str):
+            known = {
+                show(v).casefold() for listed in kernel.spec.listed_workloads for v in listed.get(name, ())
+            }
+            if any(show(value).casefold() in {*known, *ELEMENT_TYPES} for value in given):
+                return True
+        elif any(not isinstance(value, str) or ends_of(value) for value in given):
+            return True
+    return False

@@ -1,6 +1,16 @@
-// Reads the table's filter, such as `STAGES=3,4 registers<128 status!=ok`. A trial must meet every term.
+// Reads the table's filter, such as `STAGES=3,4 time<20 µs and status!=ok`. A trial must meet every term.
 
-const TERM = /([^\s,<>=!]+)\s*(<=|>=|!=|==?|<|>)\s*((?:"[^"]*"|,\s+(?![^\s<>=!]+\s*[<>=!])|[^\s"])*)|[^\s,]+/g;
+/** The units that convert into one another, each with its size. */
+const UNITS = [
+  { ns: 1e-9, "µs": 1e-6, ms: 1e-3, s: 1 },
+  { b: 1, bytes: 1, kb: 1024, kib: 1024, mb: 1024 ** 2, mib: 1024 ** 2 },
+  { nj: 1e-9, "µj": 1e-6, mj: 1e-3, j: 1 },
+];
+const NAME = String.raw`[^\s,<>=!"]+`, OPERATOR = "(?:<=|>=|!=|==?|<|>)", NO_TERM = String.raw`(?!${NAME}\s*[<>=!])`;
+const SPACED_UNIT = String.raw`[\d.]+\s+${NO_TERM}(?:[nuµμm]?[sj]|bytes|(?:[km]i?)?b|[w%x×])(?![^\s,])`;
+const VALUE = String.raw`(?:"[^"]*")+|${SPACED_UNIT}|[^\s,"]+`;
+const VALUES = String.raw`(?:${VALUE})(?:\s*,\s*${NO_TERM}(?!and\s)(?:${VALUE}))*`;
+const TERM = new RegExp(String.raw`(${NAME})\s*(${OPERATOR})\s*(${VALUES})?|"[^"]*"?|[^\s,]+`, "gi");
 const COMPARE = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
 
 class FilterError extends Error {}
@@ -14,21 +24,32 @@ function columnNamed(columns, name) {
   return found;
 }
 
-/** It may end in the column's own unit, and in no other. */
+/** In the column's own unit. It may be given in that, or in another of its kind. */
 function numberFor(column, text) {
-  const { name, unit } = column, spelt = text.toLowerCase().replace(/us$/, "µs").replace(/x$/, "×");
-  const digits = unit && spelt.endsWith(unit.toLowerCase()) ? spelt.slice(0, -unit.length) : spelt;
-  if (digits && Number.isFinite(Number(digits))) return Number(digits);
-  throw new FilterError(`${name} is compared with a number${unit ? ` in ${unit}` : ""}, not with '${text}'.`);
+  const [, digits, given] = /^([-+]?[\d.]*(?:e[-+]?\d+)?)\s*(.*)$/s.exec(text.toLowerCase());
+  const unit = given.replace(/^[uμ]/, "µ").replace(/^x$/, "×"), own = (column.unit ?? "").toLowerCase();
+  const kind = UNITS.find((sizes) => Object.hasOwn(sizes, own)) ?? {};
+  const number = Number(digits) * (!unit || unit === own ? 1 : kind[unit] / kind[own]);
+  if (digits && Number.isFinite(number)) return Number(number.toPrecision(15));
+  throw new FilterError(`${column.name} is compared with a number${own ? ` in ${column.unit}` : ""}, not with '${text}'.`);
 }
 
-function termTest(columns, [whole, name, operator, given]) {
-  if (!name) {
-    const word = whole.toLowerCase(), searched = columns.filter((column) => !column.figure);
-    return (trial) => searched.some((column) => column.text(trial).toLowerCase().includes(word));
+/** A word by itself is searched for in a trial's values, its reason and its labels. */
+function wordTest(study, columns, given) {
+  if (/^(and|&&?)$/i.test(given)) return () => true;
+  if (/^(or|not|\|\|?)$/i.test(given)) {
+    throw new FilterError(`A trial must meet every term, so '${given}' cannot join them. Write A=1,2 for either value, and A!=1 for any other.`);
   }
+  if (/^[<>=!]/.test(given)) throw new FilterError(`'${given}' needs a column before it, as in time<20.`);
+  const word = given.replace(/^"|"$/g, "").toLowerCase(), searched = columns.filter((column) => !column.figure);
+  return (trial) => [
+    ...searched.map((column) => column.text(trial)), study.outcomes[study.outcome_indices[trial]][1], study.roles[trial] ?? "",
+  ].some((text) => text.toLowerCase().includes(word));
+}
+
+function termTest(columns, name, operator, given) {
   const column = columnNamed(columns, name);
-  const texts = (given.match(/(?:"[^"]*")+|[^,\s]+/g) ?? [])
+  const texts = (given.match(new RegExp(VALUE, "gi")) ?? [])
     .map((text) => text.replace(/^"(.*)"$/, "$1").replaceAll('""', '"'));
   if (!texts.length) return () => true; // It is still being typed.
   const numberOf = (trial) => (column.figure ? column.order(trial) ?? NaN : Number(column.text(trial)));
@@ -46,7 +67,8 @@ function termTest(columns, [whole, name, operator, given]) {
 }
 
 /** Throws a FilterError that says what is wrong. */
-function filterOf(columns, text) {
-  const tests = [...text.matchAll(TERM)].map((term) => termTest(columns, term));
+function filterOf(study, columns, text) {
+  const tests = [...text.matchAll(TERM)].map(([whole, name, operator, given]) =>
+    (name ? termTest(columns, name, operator, given ?? "") : wordTest(study, columns, whole)));
   return (trial) => tests.every((test) => test(trial));
 }

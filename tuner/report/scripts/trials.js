@@ -40,12 +40,14 @@ function copyButton(study, trial) {
   return button;
 }
 
+const classOf = (column) => (column.parameter ? "parameter" : column.role);
+
 function trialRows(study, trial, columns, narrowTo) {
   const [status, reason] = study.outcomes[study.outcome_indices[trial]], role = study.roles[trial];
   const cells = columns.map((column) => {
-    const text = column.text(trial), className = column.parameter ? "parameter" : "";
-    if (column.role === "trial") return element("td", {}, text, role ? element("b", {}, ` ${role}`) : "");
-    if (column.figure) return element("td", {}, text);
+    const text = column.text(trial), className = classOf(column);
+    if (column.role === "trial") return element("td", { className }, text, role ? element("b", {}, ` ${role}`) : "");
+    if (column.figure) return element("td", { className }, text);
     const onclick = () => narrowTo(termFor(column, text));
     const button = element("button", { type: "button", className: "value", title: "Show only these", onclick }, text);
     return element("td", { className }, button);
@@ -61,7 +63,7 @@ function headRow(study, columns, sort, sortBy) {
     // A long name may break after an underscore, which lets more columns fit.
     button.append(...column.name.split(/(?<=_)/).flatMap((part) => [part, element("wbr", {})]).slice(0, -1));
     const below = element("small", {}, (column.below ?? column.unit) || "\u00a0");
-    const cell = element("th", { className: column.parameter ? "parameter" : "" }, button, below);
+    const cell = element("th", { className: classOf(column) }, button, below);
     if (column === sort.column) cell.ariaSort = sort.descending ? "descending" : "ascending";
     return cell;
   });
@@ -90,7 +92,7 @@ function showTrials(study) {
 
   function matching() {
     try {
-      return { trials: range(total).filter(filterOf(columns, filterField.value)) };
+      return { trials: range(total).filter(filterOf(study, columns, filterField.value)) };
     } catch (error) {
       if (!(error instanceof FilterError)) throw error;
       return { trials: [], wrong: error.message };

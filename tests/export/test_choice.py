@@ -1,0 +1,115 @@
+"""An export and a report follow what the user meant, in a database that holds other runs too."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from support import DOUBLING, cli, write_kernel
+
+import tuner
+
+# The best A is N.
+BODY = f"spin_us(100 + 200 * (A - n) * (A - n)); {DOUBLING}"
+WEIGHTED = [{"N": 3}, {"N": 4, "weight": 100}]
+
+
+def exported(*flags):
+    ran = cli("export", "-o", "out", "--json", *flags)
+    assert ran.status == 0, ran.err
+    return ran.json
+
+
+def overviews():
+    assert cli("report").status == 0
+    found = re.findall(
+        r'<template id="overview-\d">(.*?)</template>', Path("report.html").read_text(), re.DOTALL
+    )
+    return [re.sub("<.*?>", " ", html) for html in found]
+
+
+def test_earlier_workloads_do_not_outvote_the_last_run():
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads=[{"N": 1, "weight": 1000}, {"N": 2, "weight": 1000}])
+    single = tuner.optimize(spec, workloads=WEIGHTED).best_for_all
+    manifest = exported("--max-variants=1")
+    assert [entry["params"] for entry in manifest["entries"]] == [single.params] * 4 == [{"A": 4}] * 4
+    assert manifest["loss"] == round(single.loss, 4)
+    assert "last run: N=3; N=4. 2 others had no say" in cli("export", "-o", "out", "--max-variants=1").err
+    (overview,) = overviews()
+    assert f"With one configuration: {single.loss:.1%} lost" in overview and "2 workloads" in overview
+    assert [entry["params"]["A"] for entry in exported()["entries"]] == [1, 2, 3, 4]
+
+    tuner.optimize(spec, workloads=[{"N": 1}, {"N": 2, "weight": 1}])
+    assert exported("--max-variants=1")["entries"][0]["params"] == {"A": 1}
+
+
+def test_a_weight_changes_only_when_one_is_given():
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads=WEIGHTED)
+    assert cli("optimize", spec, "--shape=4").status == 0
+    assert [(e["weight"], e["params"]["A"]) for e in exported("--max-variants=1")["entries"]] == [
+        (1, 4),
+        (100, 4),
+    ]
+    assert cli("optimize", spec, "--shape=N=4,weight=0.01").status == 0
+    assert exported("--max-variants=1")["entries"][0]["params"] == {"A": 3}
+
+
+def test_the_winner_by_time_is_exported_unless_another_is_asked_for():
+    Path("table.csv").write_text("a,time_ms,status,energy_j\n1,1,ok,0.6\n2,1.9,ok,0.3\n")
+    tuner.optimize(replay="table.csv", objective="energy")
+    assert exported()["objective"] == "energy"
+    for objective in ("time", "energy"):
+        tuner.optimize(replay="table.csv", objective=objective)
+    for flags, objective, winner in [((), "time", 1), (("--objective=Energy",), "energy", 2)]:
+        assert exported(*flags)["objective"] == objective
+        table = json.loads(Path("out/table.json").read_text())
+        assert (table["objective"], table["entries"][0]["params"]) == (objective, {"a": winner})
+    assert "were tuned for energy and time" in cli("export", "-o", "out", "--objective=edp").err
+
+
+def test_a_short_cold_run_stands_beside_a_full_warm_one():
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads=WEIGHTED)
+    tuner.optimize(spec, workloads=WEIGHTED[:1], l2="cold", trials=1, iters=1)
+    (warm,) = overviews()
+    assert "twice with warm L2: 2 workloads" in warm and "export --l2 warm" in warm
+    for flags, modes in [((), ["warm", "warm"]), (("--l2=cold",), ["cold"])]:
+        assert [entry["timing"].split()[-2] for entry in exported(*flags)["entries"]] == modes
+
+
+@pytest.fixture
+def package():
+    tuner.optimize(write_kernel(BODY), workloads={"N": 1})
+    exported("--format=python")
+    return Path("out/twice_tuned/__init__.py")
+
+
+def test_an_edited_file_is_kept_or_the_export_is_refused(package):
+    project = Path("out/pyproject.toml")
+    project.write_text(project.read_text().replace('"0"', '"1.2"'))
+    tuner.optimize("spec.yaml", workloads={"N": 2})
+    for _ in range(2):
+        assert len(exported("--format=python")["entries"]) == 2 and '"1.2"' in project.read_text()
+    package.write_text(package.read_text() + "# mine\n")
+    tuner.optimize("spec.yaml", workloads={"N": 3})
+    ran = cli("export", "-o", "out", "--format=python")
+    assert ran.status == 2 and f"{package} has been edited" in ran.err and "# mine" in package.read_text()
+
+
+def test_all_formats_of_a_folder_stay_current(package):
+    before = package.read_text()
+    tuner.optimize("spec.yaml", workloads={"N": 2})
+    assert [*exported("--format=json")["formats"]] == ["json", "python"] and package.read_text() != before
+    Path("out/table.json").unlink()
+    assert [*exported("--format=cpp")["formats"]] == ["cpp", "python"]
+    assert cli("verify", "out", "--json").json["checks"][0]["passed"]
+
+
+def test_two_kernels_may_share_a_folder():
+    for name, size in [("twice", 1), ("other", 1), ("twice", 2)]:
+        spec = write_kernel(BODY, kernel={"name": name}, preamble=f"#define twice {name}")
+        tuner.optimize(spec, workloads={"N": size})
+        exported(spec, "--format=cpp")
+    assert {path.name for path in Path("out").glob("*.hpp")} == {"twice_policy.hpp", "other_policy.hpp"}
