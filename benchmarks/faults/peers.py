@@ -25,7 +25,9 @@ def helion(found: np.ndarray, expected: np.ndarray, dtype: str) -> bool:
 
 
 def torch_testing(found: np.ndarray, expected: np.ndarray, dtype: str) -> bool:
-    """`assert_close`, whose rtol follows the output's type."""
+    """`assert_close`, whose rtol follows the output's type. Integers must be equal."""
+    if dtype not in _TORCH_RTOL:
+        return np.array_equal(found, expected)
     return np.allclose(found, expected, atol=1e-5, rtol=_TORCH_RTOL[dtype])
 
 

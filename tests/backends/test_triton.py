@@ -1,6 +1,7 @@
 """Triton kernels are built and launched as Triton's own launcher would do it."""
 
 import json
+from pathlib import Path
 
 import pytest
 from python_kernels import COUNT, DESCRIPTORS, DESCRIPTORS_SPEC, TWICE, X, Y, built, problem_of, write
@@ -101,6 +102,18 @@ def test_heuristics_see_the_workload_and_give_way_to_the_spec():
     (even, (launch,)), (uneven, _) = (built(problem_of(spec, N=size)) for size in (1024, 1040))
     assert even.image != uneven.image and launch.block == (64, 1, 1)
     assert built(problem_of(write("triton", HEURISTICS, defines={"EVEN": False})))[0].image == uneven.image
+
+
+def test_a_heuristic_from_a_library_sees_the_real_sizes(monkeypatch):
+    library = "import triton\nwhole_row = triton.heuristics({'BLOCK': lambda a: a['n']})\n"
+    text = "from row_library import whole_row\n@whole_row" + TWICE["triton"]
+    spec = write(
+        "triton", text, {"site/row_library.py": library}, parameters={"num_warps": [4]}, launch={"grid": 1}
+    )
+    monkeypatch.syspath_prepend(Path("site").resolve())
+    found = built(problem_of(spec))[0]
+    given = built(problem_of(write("triton", parameters={"BLOCK": [1024], "num_warps": [4]})))[0]
+    assert found.image and found.image == given.image
 
 
 def test_tensor_descriptors_get_their_maps_and_their_memory():

@@ -1,5 +1,6 @@
 """Exports of Triton and cuTile kernels, whose binaries hold only for some calls."""
 
+import math
 import os
 import subprocess
 import sys
@@ -7,8 +8,18 @@ from pathlib import Path
 
 import pytest
 from pretend import pretend_tuned
-from python_kernels import DESCRIPTORS, DESCRIPTORS_SPEC, TWICE, build_here, imported_export, write
-from support import ROOT, cli
+from python_kernels import (
+    COUNT,
+    DESCRIPTORS,
+    DESCRIPTORS_SPEC,
+    TWICE,
+    X,
+    Y,
+    build_here,
+    imported_export,
+    write,
+)
+from support import ROOT, cli, write_kernel
 
 import tuner
 from tuner.backends.registry import BACKENDS
@@ -88,7 +99,7 @@ def both_launchers(driver, arrays, step=4096):
             subprocess.check_output([*command, str(n)], env=os.environ | settings, text=True)
             for command in (["./main"], [sys.executable, "-c", script])
         )
-        assert cpp == python
+        assert cpp == python or (cpp == "refused\n" and python.endswith(cpp) and "launch" not in python)
         return cpp
 
     return calls
@@ -147,3 +158,31 @@ def test_it_runs_from_cpp_with_no_python(language):
     Path("main.cpp").write_text(ON_A_GPU)
     subprocess.run([*compiler(), "main.cpp", "-l:libcuda.so.1", "-omain"], check=True)
     assert subprocess.run(["./main"], check=False).returncode == 0
+
+
+def test_the_operator_takes_names_that_a_schema_refuses():
+    torch = pytest.importorskip("torch")
+    arguments = [
+        Y | {"name": "as"},
+        X | {"name": "in"},
+        COUNT,
+        {"name": "is", "dtype": "float32", "value": 2.0},
+    ]
+    signature = "float* y, float* x, int n, float scale"
+    spec = write_kernel(language="cuda", signature=signature, arguments=arguments, reference=None)
+    pretend_tuned(spec, [("sm_90", {"N": 8}, {})])
+    ops = imported_export("twice_tuned.ops")
+    calls = []
+    ops._launch = lambda *tensors, **named: calls.append(named)
+    ops.launch(torch.nn.Parameter(torch.ones(8), requires_grad=False), torch.ones(8), **{"is": 3.0})
+    assert calls == [{"is": 3.0}]
+
+
+def test_infinity_is_exported():
+    limits = {"name": "limits", "dtype": "float2", "value": [-math.inf, math.inf]}
+    signature = "float* y, float* x, int n, float2 limits"
+    spec = write_kernel(language="cuda", signature=signature, arguments=[Y, X, COUNT, limits])
+    pretend_tuned(spec, [("sm_90", {"N": 8}, {})])
+    assert imported_export().sizes(90, N=8)
+    Path("main.cpp").write_text('#include "twice_launcher.hpp"')
+    subprocess.run([*compiler(), "-fsyntax-only", "main.cpp"], check=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import write_kernel
 
+import tuner
 from tuner import InputError
 from tuner.backends.registry import load_kernel, problems_without_device
 from tuner.checking.data import Data
@@ -68,7 +69,7 @@ def test_the_lists_of_a_workload_are_crossed():
         write_kernel(workloads=[{"N": [8, 9], "T": ["a", "b"], "weight": 2}, {"N": [9, 10]}])
     )
     found = [(*item.workload.values(), item.weight) for item in resolve_workloads(kernel)]
-    assert found == [(8, "a", 2), (8, "b", 2), (9, "a", 3), (9, "b", 2), (10, "a", 1)]
+    assert found == [(8, "a", 2), (8, "b", 2), (9, "a", 3), (9, "b", 2), (10, "a", None)]
 
 
 @pytest.mark.parametrize(
@@ -81,3 +82,17 @@ def test_the_lists_of_a_workload_are_crossed():
 def test_an_empty_or_endless_list_of_workloads_is_refused(listed, message):
     with pytest.raises(InputError, match=message):
         resolve_workloads(load_kernel(write_kernel(workloads=[listed])))
+
+
+def test_a_scalar_may_be_infinite():
+    arguments = [
+        {"name": "y", "dtype": "float32", "shape": ["N"], "role": "output"},
+        {"name": "x", "dtype": "float32", "shape": ["N"]},
+        {"name": "n", "dtype": "int32", "value": "N"},
+        {"name": "least", "dtype": "float32", "value": float("-inf")},
+    ]
+    body = "EACH(i) y[i] = 2 * x[i] + (least != -__builtin_inff());"
+    spec = write_kernel(
+        body, signature="float* y, float* x, int n, float least", arguments=arguments, parameters={"A": [1]}
+    )
+    assert "-.inf" in Path(spec).read_text() and tuner.optimize(spec).results[0].counts == {"ok": 1}

@@ -37,3 +37,15 @@ def test_a_trillion_combinations_are_sampled_and_their_grid_is_refused_with_the_
 
 def test_neighbours_are_legal_and_differ_on_one_axis():
     assert space_of("AB", 3, "A + B < 3").neighbours([(1, 1)]).tolist() == [[0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("guard", ["B != 0", "B + C > C"])
+def test_a_later_constraint_may_guard_a_division(guard):
+    space = space_of("ABC", 4, "A % B == 0", guard)
+    assert space.listed.tolist() == space_of("ABC", 4, "B != 0 and A % B == 0").listed.tolist()
+    assert {"A": 1, "B": 0, "C": 1} not in space
+
+
+def test_a_division_by_zero_that_nothing_guards_names_its_values():
+    with pytest.raises(InputError, match=r"'A % B == 0'.* for A=2, B=0"):
+        space_of("AB", 4, "A % B == 0", "A > 1").grid()

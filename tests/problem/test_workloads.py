@@ -15,7 +15,9 @@ EXPECTED = [((128, 256, 512), 1.0), ((1, 4096, 64), 2.5)]
 
 def read(text):
     Path("shapes.csv").write_bytes(text.encode())
-    return [(tuple(w.workload.values()), w.weight) for w in resolve_workloads(MATMUL, [Path("shapes.csv")])]
+    return [
+        (tuple(w.workload.values()), w.weight or 1) for w in resolve_workloads(MATMUL, [Path("shapes.csv")])
+    ]
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,12 @@ def test_any_text_gives_workloads_or_an_error_that_names_the_file(text):
         assert read("M,N,K\n" + text)
     except InputError as error:
         assert str(error).startswith("shapes.csv")
+
+
+def test_a_column_of_notes_is_ignored_unless_it_may_be_a_variable_that_has_no_column():
+    stencil = load_kernel("stencil_host")
+    Path("shapes.csv").write_text("WIDTH,HEIGHT,note\n64,32,first layer\n")
+    assert resolve_workloads(stencil, "shapes.csv")[0].workload["HEIGHT"] == 32
+    Path("shapes.csv").write_text("WIDTH,HEIGHT,precision\n64,32,float64\n")
+    with pytest.raises(InputError, match="unknown column 'precision'"):
+        resolve_workloads(stencil, "shapes.csv")

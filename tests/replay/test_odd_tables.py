@@ -75,3 +75,18 @@ def test_resources_come_back_beside_a_parameter_of_the_same_name():
     ]
     Path("table.csv").write_text(write_csv(rows, ["registers"], replayed=False, resources=True))
     assert read_table(Path("table.csv")) == rows
+
+
+@pytest.mark.parametrize("end", ["", ",\n"])
+def test_a_cache_that_kernel_tuner_has_not_closed_is_read(end):
+    text = '{"tune_params_keys": ["B"], "cache": {"8": {"B": 8, "time": 2}, "16": {"B": 16, "time": 1}'
+    assert replay("cache.json", text + end).first["best"]["params"] == {"B": 16}
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [({"Metadata": {}, "Results": []}, "KTT's own format"), ({"a": 1}, "has no 'cache'")],
+)
+def test_other_json_is_named_for_what_it_is(document, words):
+    ran = replay("other.json", document)
+    assert ran.status == 2 and words in ran.err

@@ -232,7 +232,9 @@ def test_what_a_program_prints_is_left_out_unless_it_is_asked_for():
     Path("job.sh").write_text('[ $2 = $1 ] && { echo "error: token $1-$((6 * 7))" >&2; exit 1; }\nexit 0\n')
     Path("spec.yaml").write_text(
         "parameters: {FAILS: [never, build, run]}\n"
-        "command: {build: 'sh job.sh build {FAILS}', run: 'sh job.sh run {FAILS}'}\n"
+        "command:\n"
+        "  build: [sh, job.sh, build, '{FAILS}', '{build_dir}']\n"
+        "  run: [sh, job.sh, run, '{FAILS}', '{build_dir}']\n"
     )
     assert cli("optimize", "spec.yaml", "--iters=1", "--json").first["counts"]["ok"] == 1
     for flags, is_there in [((), False), (("--logs",), True)]:

@@ -11,7 +11,7 @@ URL = f"sqlite:///{DATABASE}"
 
 
 def written(count):
-    wait_for(lambda: Database(DATABASE).count_trials("old") == count)
+    wait_for(lambda: Database(DATABASE).exists and Database(DATABASE).count_trials("old") == count)
 
 
 def tune(progress):

@@ -54,6 +54,8 @@ class EdgeDatasets:
         if self._floats and is_cheap:
             yield from self._zeros()
             yield from self._spread()
+            yield from self._small_in_turn()
+            yield from self._near_top()
             yield from self._saturating()
         if self._integers and is_cheap:
             yield from self._of_integers()
@@ -111,6 +113,42 @@ class EdgeDatasets:
                 yield EdgeData(tried, about, hint)
                 return
 
+    def _small_in_turn(self) -> Iterator[EdgeData]:
+        shape = self._right.shapes[self._main]
+        alike = [name for name in self._floats if self._right.shapes[name] == shape]
+        if len(alike) < 2:
+            return
+        chosen = {
+            name: edge_patterns.small_in_turn(
+                random_for(name, "turn"),
+                shape,
+                self._floats[name].dtype,
+                self._bounds(name),
+                turn,
+                len(alike),
+            )
+            for turn, name in enumerate(alike)
+        }
+        tried = self._try_with("turn", chosen)
+        if tried:
+            about = f"data in which one of {' and '.join(alike)} is tiny at a time"
+            yield EdgeData(tried, about, "a `range` on each that starts above zero leaves it out")
+
+    def _near_top(self) -> Iterator[EdgeData]:
+        """For a gate or a decay beside a larger or equal input. By itself, such data is nearly constant."""
+        free = [math.prod(array.shape) for name, array in self._floats.items() if not self._bounds(name)]
+        chosen = {
+            name: edge_patterns.near_top(
+                random_for(name, "top"), self._right.shapes[name], array.dtype, bounds
+            )
+            for name, array in self._floats.items()
+            if (bounds := self._bounds(name)) and math.prod(array.shape) <= max(free, default=0)
+        }
+        tried = chosen and self._try_with("top", chosen)
+        if tried:
+            about = f"data with all of {' and '.join(chosen)} near the top of its range"
+            yield EdgeData(tried, about, "a `range` that ends lower leaves it out")
+
     def _saturating(self) -> Iterator[EdgeData]:
         """Only where the reference saturates. One that wraps round says nothing of such values."""
         main = self._main
@@ -132,13 +170,18 @@ class EdgeDatasets:
         shape = self._right.shapes[main]
         if math.prod(shape) < MANY * max(map(len, self._right.outputs.values())):
             return
+        low, high = self._bounds(main) or (0, 1)
         values = edge_patterns.only_tail(random_for(main, "tail"), shape, self._bounds(main))
         tried = self._try_with("tail", {main: values})
         if tried:
-            about = f"data in which only the last {edge_patterns.TAIL} terms of {main} count"
-            yield EdgeData(tried, about, "no `range` leaves it out, but an `init` does", bool(values.flat[0]))
+            about = f"data in which only the last {edge_patterns.TAIL} terms of {main} and a few others count"
+            yield EdgeData(
+                tried, about, "a `range` bounds those, and an `init` leaves it out", not low <= 0 <= high
+            )
 
     def _of_integers(self) -> Iterator[EdgeData]:
+        problem = self._data.problem
+        scalars = [int(s) for s in problem.scalars(problem.first).values() if isinstance(s, np.integer)]
         for hot in False, True:
             chosen = {
                 name: edge_patterns.integers(
@@ -146,6 +189,7 @@ class EdgeDatasets:
                     array.shape,
                     array.dtype,
                     self._data.range_of(array),
+                    scalars,
                     hot=hot,
                 )
                 for name, array in self._integers.items()

@@ -1,6 +1,7 @@
 """Data at the edges of what a kernel may get: ties, zeros, the ends of a range, tiny and huge values."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -37,7 +38,10 @@ def tied(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | N
     levels = low + (high - low) * (np.arange(LEVELS) + random.uniform(0.1, 0.9, LEVELS)) / LEVELS
     if low < 0 < high:
         levels[np.abs(levels).argmin()] = 0
-    return levels[random.integers(0, LEVELS, shape)]
+    table = levels[random.integers(0, LEVELS, table_of(shape))]
+    if low == -high:  # In some rows, the least and the greatest are of one size.
+        table[::4] = np.where(table[::4] == levels[0], -levels[-1], table[::4])
+    return shaped(table, shape)
 
 
 def with_zeros(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | None) -> np.ndarray:
@@ -51,6 +55,21 @@ def with_zeros(random: np.random.Generator, shape: tuple[int, ...], bounds: Boun
     return shaped(table, shape)
 
 
+def _powers(dtype: np.dtype) -> list[int]:
+    """Of ten, down to which values are tried. The extremes come first, for arrays with few rows."""
+    most = 9 if dtype.itemsize > 2 or dtype.name == "bfloat16" else 3
+    return [0, most, *range(1, most)]
+
+
+def _shrunk(table: np.ndarray, bounds: Bounds, powers: np.ndarray) -> np.ndarray:
+    """Each row closer to zero by its power of ten, as far as the range allows."""
+    low, high = bounds
+    nearest_zero = min(max(0, low), high)
+    if nearest_zero == high:
+        return table
+    return nearest_zero + (table - nearest_zero) * 10.0 ** -powers[:, None]
+
+
 def spread(
     random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype, bounds: Bounds | None, *, ends: bool
 ) -> np.ndarray:
@@ -60,16 +79,36 @@ def spread(
     """
     low, high = bounds or (-1, 1)
     table = _uniform(random, shape, (low, high))
-    decades = 9 if dtype.itemsize > 2 or dtype.name == "bfloat16" else 3
-    sizes = 10.0 ** -np.resize([0, decades, *range(1, decades)], len(table))[:, None]
-    nearest_zero = min(max(0, low), high)
-    if nearest_zero < high:
-        table = nearest_zero + (table - nearest_zero) * sizes
+    table = _shrunk(table, (low, high), np.resize(_powers(dtype), len(table)))
     if bounds and ends:
         kinds = _runs(random, table.shape, 4)
         table[kinds == 0] = low
         table[kinds == 1] = _top(bounds, dtype)
     return shaped(table, shape)
+
+
+def small_in_turn(
+    random: np.random.Generator,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    bounds: Bounds | None,
+    turn: int,
+    turns: int,
+) -> np.ndarray:
+    """For one of several arrays of a shape: each row is small in one of them, and usual in the others."""
+    table = _uniform(random, shape, bounds or (-1, 1))
+    powers = np.zeros(len(table))
+    powers[turn::turns] = np.resize(_powers(dtype)[1:], len(powers[turn::turns]))
+    return shaped(_shrunk(table, bounds or (-1, 1), powers), shape)
+
+
+def near_top(
+    random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype, bounds: Bounds
+) -> np.ndarray:
+    """Just below the range's end, each column at its own distance: a gate that forgets slowly."""
+    low, high = bounds
+    distances = random.random(shape) * 2 ** random.uniform(-9, -4, shape[-1])
+    return np.minimum(high - (high - low) * distances, _top(bounds, dtype))
 
 
 def huge(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -79,25 +118,40 @@ def huge(random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype) -
 
 
 def only_tail(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | None) -> np.ndarray:
-    """The least that the range allows, but for the end of the longest axis, which then is all of a sum."""
-    low, high = bounds or (0, 1)
+    """The least that the range allows, but for the end of the longest axis and a few borders of tiles."""
+    low, high = bounds or (0, 16)  # So that these few weigh about as much as all of the timed data.
     least = min(max(0, low), high)
+    reach = (high if high > least else low) - least
     values = np.full(shape, least, np.float32)
-    tail = np.moveaxis(values, int(np.argmax(shape)), -1)[..., -TAIL:]
-    tail[...] = least + ((high if high > least else low) - least) * random.uniform(0.5, 0.99, tail.shape)
+    line = np.moveaxis(values, int(np.argmax(shape)), -1)
+    stride = 1 << (2 * line.shape[-1] // TAIL).bit_length()
+    line[..., ::stride] = line[..., stride - 1 :: stride] = least + reach * 0.45
+    line[..., -TAIL:] = least + reach * random.uniform(0.5, 0.99, line[..., -TAIL:].shape)
     return values
 
 
 def integers(
-    random: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype, bounds: Bounds, *, hot: bool
+    random: np.random.Generator,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    bounds: Bounds,
+    scalars: Sequence[int],
+    *,
+    hot: bool,
 ) -> np.ndarray:
-    """With the first and the last value of the range, and runs of one value. If `hot`, most are the same."""
+    """With the first and the last value of the range, and runs of one value. If `hot`, most are the same.
+
+    The kernel's `scalars` are among them too, since one may mark padding.
+    """
     low, high = map(int, bounds)
     values = random.integers(low, high, (1, math.prod(shape)), dtype)
     kinds = _runs(random, values.shape, 8)
     values[kinds == 0] = low
     values[kinds == 1] = high - 1
     values[kinds == 2] = values[0, 0]
+    marks = [scalar for scalar in scalars if low <= scalar < high]
+    if marks:
+        values[kinds == 3] = random.choice(np.array(marks, dtype), np.count_nonzero(kinds == 3))
     if hot:
         values[random.random(values.shape) < 0.9] = low + (high - low) // 3
     values[0, 0] = high - 1

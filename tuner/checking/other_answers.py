@@ -31,6 +31,6 @@ def _point_at_equal_values(found: np.ndarray, wanted: np.ndarray, values: np.nda
         pair = [indices.reshape(len(table), -1) for indices in (found, wanted)]
         if all(indices.min() >= 0 and indices.max() < table.shape[1] for indices in pair):
             one, other = (np.take_along_axis(table, indices.astype(np.intp), 1) for indices in pair)
-            if np.array_equal(one, other) and table.min() != table.max():
+            if np.array_equal(one, other) and np.mean(table == one.flat[0]) < 0.5:
                 return True
     return False

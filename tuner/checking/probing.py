@@ -87,10 +87,16 @@ def ties(inputs: Arrays, outputs: Arrays, ask: Ask) -> Arrays:
     """
     moves = {name: np.zeros(len(values), np.float32) for name, values in outputs.items()}
     largest = max(values.size for values in inputs.values())
+    rounded = [name for name, each in moves.items() if 2 * len(each) >= largest]
+    # Beside an output that is rounded value by value, a smaller one is taken for its zero points.
+    offsets = [name for name in moves if rounded and name not in rounded]
 
-    def is_usable(each: np.ndarray) -> bool:
-        is_rounded = 2 * len(each) >= largest and each.max() <= 1
-        return bool(np.count_nonzero(each) <= len(each) * (_MOST_ROUNDED if is_rounded else _MOST_TIED))
+    def is_usable(name: str) -> bool:
+        each = moves[name]
+        if offsets:
+            return bool(each.max() <= 2)
+        most = _MOST_ROUNDED if name in rounded and each.max() <= 1 else _MOST_TIED
+        return bool(np.count_nonzero(each) <= len(each) * most)
 
     for changed in _slightly_changed(inputs):
         found = ask(changed)
@@ -98,20 +104,27 @@ def ties(inputs: Arrays, outputs: Arrays, ask: Ask) -> Arrays:
             return {}
         for name, values in outputs.items():
             np.maximum(moves[name], np.abs(found[name].astype(np.float32) - values), out=moves[name])
-        if not any(map(is_usable, moves.values())):
+        if not any(map(is_usable, moves)):
             return {}
-    return {name: each for name, each in moves.items() if each.any() and is_usable(each)}
+    usable = {name: each for name, each in moves.items() if each.any() and is_usable(name)}
+    for offset in usable.keys() & offsets:
+        for name in usable.keys() & rounded:
+            if len(usable[name]) % len(usable[offset]) == 0:
+                # A value's own tie may have hidden that of its zero point, by moving the other way.
+                rows = usable[name].reshape(len(usable[offset]), -1)
+                np.maximum(rows, usable[offset][:, None], out=rows)
+    return usable
 
 
 def _slightly_changed(inputs: Arrays) -> Iterator[Arrays]:
     """Any two different values move apart in one of these, and together in another."""
-    attempts = 15 if any(values.itemsize == 2 for values in inputs.values()) else 2
+    attempts = 16 if any(values.itemsize == 2 for values in inputs.values()) else 2
     for attempt in range(attempts):
         for sign in 1, -1:
             yield {
                 name: _stepped(values, attempt, sign)
                 if values.itemsize == 2
-                else _scaled_by_value(values, f"{name} {attempt}", sign * _TIED / 2)
+                else _scaled_by_value(values, values, f"{name} {attempt}", sign * _TIED / 2)
                 for name, values in inputs.items()
             }
 
@@ -126,12 +139,12 @@ def _stepped(values: np.ndarray, bit: int, sign: int) -> np.ndarray:
 
 def nudged_by_value(name: str, values: np.ndarray) -> np.ndarray:
     """As `patterns.nudged`, but equal values stay equal."""
-    return _scaled_by_value(values, name, patterns.NUDGE * math.sqrt(3))
+    return _scaled_by_value(values, np.abs(values), name, patterns.NUDGE * math.sqrt(3))
 
 
-def _scaled_by_value(values: np.ndarray, label: str, most: float) -> np.ndarray:
-    """Each changed relatively by up to `most`, by an amount that only its size decides."""
-    bits = np.abs(values).astype(np.float32).view(np.uint32)
+def _scaled_by_value(values: np.ndarray, keys: np.ndarray, label: str, most: float) -> np.ndarray:
+    """Each changed relatively by up to `most`, by an amount that only its key decides."""
+    bits = keys.astype(np.float32).view(np.uint32)
     mixer = random_for(label).integers(1 << 30, 1 << 31, dtype=np.uint32) * np.uint32(2) + np.uint32(1)
     for _ in range(2):
         bits = (bits ^ bits >> 15) * mixer

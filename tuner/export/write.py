@@ -64,6 +64,8 @@ def export(
     changes = ""
     if kernel and measured and not was_measured(kernel, fingerprints):
         changes = changes_since(measured[-1], kernel)
+        if set(formats) <= {"json", "csv", "vllm"}:
+            log.warning("%s; exporting what it measured", changes)
         identity = identity_of(measured[-1].attributes)
     entries = entries_of(studies_to_export(studies, identity), max_variants)
 
@@ -77,8 +79,6 @@ def export(
                     f"{folder} holds a {other} export, which cannot be brought up to date: {error}. "
                     "Choose another -o"
                 ) from error
-    if changes:
-        log.warning("%s; exporting what it measured", changes)
     files = {name: data for own in by_format.values() for name, data in own.items()}
     document = manifest.manifest_of(format, kernel, identity, entries, files, folder)
     document["formats"] = {name: sorted(by_format[name]) for name in formats}

@@ -39,8 +39,9 @@ class Scope:
 
     def read(self, formula: Value, *keys: Key, known: Collection[str] | None = None) -> Expression:
         """The expression at `keys` of the spec. `known` replaces the names that it may use."""
-        text = _WORD.sub(lambda word: self._formulas.get(word[0], word[0]), str(formula))
-        return Expression(text, self.document.where(*keys), self._known if known is None else known)
+        if isinstance(formula, str):
+            formula = _WORD.sub(lambda word: self._formulas.get(word[0], word[0]), formula)
+        return Expression(formula, self.document.where(*keys), self._known if known is None else known)
 
     def read_rule(self, rule: Rule) -> Expression:
         """The constraint for a conf's `require` or `skip` line, in which names may have any letter case."""
