@@ -44,6 +44,30 @@ def test_a_tie_that_is_broken_the_other_way_is_refused_and_the_message_names_che
     assert variant == 2 and "only indices of equal values differ" in why and "`check`" in why
 
 
+def test_a_value_is_tried_on_a_boundary_that_an_init_gives(language):
+    Path("edges.py").write_text("def rising(shape, rng):\n    return sorted(rng.uniform(-1, 1, shape))\n")
+    body = """EACH(i) { int below = 0;
+        for (int j = 0; j < 9; ++j) below += A == 2 ? edges[j] < x[i] : edges[j] <= x[i];
+        y[i] = below; }"""
+    arguments = [output(["N"], "int32"), array("x", ["N"]), array("edges", [9], init="edges.py:rising"), N]
+    spec = write_kernel(
+        body, language, signature="int* y, float* x, float* edges, int n", arguments=arguments,
+        parameters={"A": [1, 2]}, reference=None,
+    )  # fmt: skip
+    assert set(refused(spec)) == {2}
+
+
+def test_a_range_about_zero_is_tried_with_one_sign(language):
+    body = """EACH(i) { float most = A == 2 ? 0 : -9;
+        for (int j = 0; j < 90; ++j) most = fmaxf(most, x[90 * i + j]);
+        y[i] = most; }"""
+    spec = write_kernel(
+        body, language, preamble=MATH, parameters={"A": [1, 2]}, workloads=[{"N": 50}],
+        arguments=[output(["N"]), array("x", ["N", 90], range=[-8, 8]), N], reference="return x.max(1)",
+    )  # fmt: skip
+    assert set(refused(spec)) == {2}
+
+
 def test_a_step_at_zero_is_tried_at_zero(language):
     spec = write_kernel("EACH(i) y[i] = A == 2 ? x[i] >= 0 : x[i] > 0;", language,
                         parameters={"A": [1, 2]}, reference="return (x > 0) * 1.0")  # fmt: skip

@@ -52,6 +52,8 @@ class EdgeDatasets:
         if self._floats:
             yield from self._tail()
         if self._floats and is_cheap:
+            yield from self._shared()
+            yield from self._one_sign()
             yield from self._zeros()
             yield from self._spread()
             yield from self._small_in_turn()
@@ -78,6 +80,36 @@ class EdgeDatasets:
         if tried:
             hint = "no `range` leaves ties out, but an `init` does"
             yield EdgeData(tried, "data with few distinct values, and so with ties", hint, for_own_check=True)
+
+    def _shared(self) -> Iterator[EdgeData]:
+        """For integers that come of comparing two arrays, as a value's bucket among boundaries does."""
+        right = self._right
+        others = [name for name in right.inputs if name != self._main]
+        if not others or len(right.floats) == len(right.types):
+            return
+        arrays = self._data.other("shared", {})
+        values = edge_patterns.shared(
+            random_for(self._main, "shared"),
+            arrays[self._main],
+            [arrays[name] for name in others if arrays[name].dtype.kind != "c"],
+            self._bounds(self._main),
+        )
+        tried = self._try_with("shared", {self._main: values})
+        if tried:
+            about = f"data in which values of {self._main} equal those of {' or '.join(others)}"
+            yield EdgeData(tried, about, f"an `init` on {self._main} leaves it out")
+
+    def _one_sign(self) -> Iterator[EdgeData]:
+        """For a reduction over a range about zero, whose mean is otherwise always near zero."""
+        main = self._main
+        low, high = self._bounds(main) or (0, 0)
+        shape = self._right.shapes[main]
+        if not low < 0 < high or math.prod(shape) <= min(map(len, self._right.outputs.values())):
+            return
+        tried = self._try_with("sign", {main: random_for(main, "sign").uniform(low, low / 16, shape)})
+        if tried:
+            about = f"data with only negative values in {main}"
+            yield EdgeData(tried, about, f"`range: [0, {high:g}]` on {main} leaves it out")
 
     def _zeros(self) -> Iterator[EdgeData]:
         def make(name: str) -> np.ndarray:

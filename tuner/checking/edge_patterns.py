@@ -44,6 +44,19 @@ def tied(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | N
     return shaped(table, shape)
 
 
+def shared(
+    random: np.random.Generator, values: np.ndarray, others: Sequence[np.ndarray], bounds: Bounds | None
+) -> np.ndarray:
+    """`values`, with a quarter of them taken from the other arrays, as far as the range allows."""
+    low, high = bounds or (-math.inf, math.inf)
+    values = values.astype(np.float64)
+    for other in others:
+        taken = random.choice(other.ravel(), values.shape).astype(np.float64)
+        is_taken = (random.random(values.shape) < 0.25 / len(others)) & (low <= taken) & (taken < high)
+        values[is_taken] = taken[is_taken]
+    return values
+
+
 def with_zeros(random: np.random.Generator, shape: tuple[int, ...], bounds: Bounds | None) -> np.ndarray:
     """Single zeros and whole rows of them, in the same places in all arrays of one shape."""
     low, high = bounds or (-1, 1)

@@ -112,7 +112,7 @@ def ties(inputs: Arrays, outputs: Arrays, ask: Ask) -> Arrays:
             if len(usable[name]) % len(usable[offset]) == 0:
                 # A value's own tie may have hidden that of its zero point, by moving the other way.
                 rows = usable[name].reshape(len(usable[offset]), -1)
-                np.maximum(rows, usable[offset][:, None], out=rows)
+                rows += usable[offset][:, None]
     return usable
 
 
@@ -124,7 +124,7 @@ def _slightly_changed(inputs: Arrays) -> Iterator[Arrays]:
             yield {
                 name: _stepped(values, attempt, sign)
                 if values.itemsize == 2
-                else _scaled_by_value(values, values, f"{name} {attempt}", sign * _TIED / 2)
+                else _scaled_by_value(values, values, str(attempt), sign * _TIED / 2)
                 for name, values in inputs.items()
             }
 
