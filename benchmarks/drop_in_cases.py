@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec, module_from_spec
-from itertools import product
 from typing import Any
 
 import torch
@@ -16,8 +15,14 @@ import triton
 import triton.language as tl
 
 import tuner
-from benchmarks.peer_triton import CONFIGURATIONS
 
+# Tile, stages and warps.
+CONFIGURATIONS = [
+    (128, 256, 64, 3, 8), (128, 256, 64, 4, 8), (256, 128, 64, 4, 8), (128, 128, 64, 3, 4),
+    (128, 128, 64, 5, 8), (128, 128, 128, 3, 8), (64, 256, 64, 4, 4), (128, 64, 64, 6, 4),
+    (64, 128, 64, 6, 4), (64, 128, 128, 4, 4), (64, 64, 128, 5, 4), (64, 32, 128, 6, 4),
+    (32, 32, 256, 4, 4), (16, 128, 128, 5, 4), (16, 64, 256, 4, 4), (16, 32, 256, 5, 4),
+]  # fmt: skip
 MATMUL_LIST = [
     triton.Config({"BM": m, "BN": n, "BK": k, "BAND": 8}, w, s) for m, n, k, s, w in CONFIGURATIONS
 ]
@@ -33,22 +38,6 @@ MATMUL_SPACE: dict[str, Any] = {
     "constraints": [
         "2 * (BM + BN) * BK * num_stages <= device.max_shared_bytes",
         "8 <= BM * BN / (32 * num_warps) <= 128",
-    ],
-}
-ATTENTION_LIST = [
-    triton.Config({"BM": m, "BN": n}, w, s) for m, n, w, s in product([64, 128], [64, 128], [4, 8], [2, 3])
-]
-ATTENTION_SPACE: dict[str, Any] = {
-    "space": {
-        "BM": [32, 64, 128, 256],
-        "BN": [16, 32, 64, 128, 256],
-        "num_warps": [2, 4, 8, 16],
-        "num_stages": [1, 2, 3, 4, 5],
-        "maxnreg": [None, 128, 168],
-    },
-    "constraints": [
-        "2 * D * (BM + 2 * BN * num_stages) <= device.max_shared_bytes",
-        "32 <= BM * (BN + D) / (32 * num_warps) <= 256",
     ],
 }
 
@@ -72,31 +61,6 @@ def matmul(
         a += BK
         b += BK * n
     tl.store(c + rows * n + columns, total.to(c.dtype.element_ty), rows < m)
-
-
-@triton.jit
-def attention(
-    q: tl.tensor, k: tl.tensor, v: tl.tensor, out: tl.tensor, length: tl.tensor, scale: tl.tensor,
-    D: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr,
-) -> None:  # fmt: skip
-    """Without a mask. `length` is a multiple of both blocks, and `scale` includes log2(e)."""
-    head = tl.program_id(1) * length * D + tl.arange(0, D)[None, :]
-    own = head + (tl.program_id(0) * BM + tl.arange(0, BM))[:, None] * D
-    others = head + tl.arange(0, BN)[:, None] * D
-    queries = tl.load(q + own)
-    peak, mass, total = (
-        tl.full((BM,), -1e30, tl.float32),
-        tl.zeros((BM,), tl.float32),
-        tl.zeros((BM, D), tl.float32),
-    )
-    for start in range(0, length, BN):
-        scores = tl.dot(queries, tl.load(k + others + start * D).T) * scale
-        higher = tl.maximum(peak, tl.max(scores, 1))
-        weights, fading = tl.exp2(scores - higher[:, None]), tl.exp2(peak - higher)
-        values = tl.load(v + others + start * D)
-        total = tl.dot(weights.to(values.dtype), values, total * fading[:, None])
-        peak, mass = higher, mass * fading + tl.sum(weights, 1)
-    tl.store(out + own, (total / mass[:, None]).to(out.dtype.element_ty))
 
 
 @triton.jit
@@ -171,22 +135,15 @@ def _lengths(ours: bool) -> Callable[[], Any]:
     return step
 
 
-def _decorator(ours: bool, key: list[str], listed: list[Any], space: dict[str, Any]) -> Any:
-    return tuner.autotune(key=key, sampler="gp", **space) if ours else triton.autotune(listed, key)
-
-
 def _matmul(m: int, n: int, k: int, ours: bool) -> Callable[[], Any]:
-    kernel = _decorator(ours, ["m", "n", "k"], MATMUL_LIST, MATMUL_SPACE)(matmul)
+    key = ["m", "n", "k"]
+    tuned = (
+        tuner.autotune(key=key, sampler="gp", **MATMUL_SPACE) if ours else triton.autotune(MATMUL_LIST, key)
+    )
+    kernel = tuned(matmul)
     a, b, c = _random(m, k), _random(k, n), _random(m, n)
     launch = kernel[lambda meta: (triton.cdiv(m, meta["BM"]) * (n // meta["BN"]),)]
     return lambda: (launch(a, b, c, m, n, k), c)[1]
-
-
-def _attention(heads: int, length: int, width: int, ours: bool) -> Callable[[], Any]:
-    kernel = _decorator(ours, ["length", "D"], ATTENTION_LIST, ATTENTION_SPACE)(attention)
-    q, k, v, out = (_random(heads, length, width) for _ in range(4))
-    launch = kernel[lambda meta: (length // meta["BM"], heads)]
-    return lambda: (launch(q, k, v, out, length, 1.442695 / width**0.5, width), out)[1]
 
 
 def _tiny(ours: bool) -> Callable[[], Any]:
@@ -203,9 +160,7 @@ CASES: dict[str, Callable[[bool], Callable[[], Any]]] = {
     "mamba": _mamba,
     "gated_delta_rule": _gated_delta_rule,
     "20 lengths": _lengths,
-    "matmul 4096x4096x4096": partial(_matmul, 4096, 4096, 4096),
     "matmul 288x6144x4096": partial(_matmul, 288, 6144, 4096),
-    "attention 32x4096x128": partial(_attention, 32, 4096, 128),
     "tiny": _tiny,
 }
 

@@ -3,6 +3,7 @@
     python -m benchmarks.search FOLDER_OF_TABLES
 
 Tables named `<kernel>_<GPU>_<shape>.csv.gz` with a shape such as 256x256x256 also try transfer.
+Optuna's GPSampler needs PyTorch.
 """
 
 import itertools
@@ -21,18 +22,21 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import optuna
 
 from benchmarks.common import save
-from tuner.problem.space import Space, space_of
+from tuner.problem.space import Axis, Space, space_of
 from tuner.records.measurement import Measurement
-from tuner.records.values import Configuration
+from tuner.records.values import Configuration, Value
 from tuner.replay.formats import read_table
 from tuner.run.options import Options
 from tuner.search.choose import make_search
 
 SEEDS, BUDGETS, PEER = range(20), (25, 50, 100), "adaptive_tabu_greywolf"
+MOST_ASKS = 300
 PLOT = Path(__file__).parents[1] / "docs/convergence.svg"
 
 
@@ -93,10 +97,42 @@ def peer(path: Path) -> list[list[float]]:
         return [[found(cache_file, seed, budget) for budget in BUDGETS] for seed in SEEDS[:10]]
 
 
+def optuna_gp(path: Path, seed: int) -> np.ndarray:
+    """Optuna's GPSampler at its best: numbers are ordered, and it models the time's logarithm.
+
+    An illegal or failed configuration is told as the worst time so far. Only new, legal ones are counted.
+    """
+    space, rows, best = load(path)
+    legal = {tuple(params.values()): row.cost for params, row in rows.items()}
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.simplefilter("ignore")
+    study = optuna.create_study(sampler=optuna.samplers.GPSampler(seed=seed))
+    measured: dict[tuple[Value, ...], float] = {}
+
+    def suggested(trial: optuna.Trial, axis: Axis) -> Value:
+        choices: list[Any] = sorted(axis.choices, key=lambda choice: (isinstance(choice, str), choice))
+        if isinstance(choices[-1], str):
+            return choices[trial.suggest_categorical(axis.name, range(len(choices)))]
+        return choices[trial.suggest_int(axis.name, 0, len(choices) - 1)]
+
+    while len(measured) < BUDGETS[-1] and len(study.trials) < MOST_ASKS:
+        trial = study.ask()
+        values = tuple(suggested(trial, axis) for axis in space.axes)
+        if values in legal:
+            measured[values] = legal[values]
+        finite = [cost for cost in measured.values() if cost < math.inf]
+        if finite:
+            study.tell(trial, math.log(min(legal.get(values, math.inf), max(finite))))
+        else:
+            study.tell(trial, state=optuna.trial.TrialState.FAIL)
+    return best / np.minimum.accumulate([*measured.values(), *[math.inf] * (BUDGETS[-1] - len(measured))])
+
+
 def from_nothing(path: Path) -> dict[str, np.ndarray]:
     curves = {
         name: np.mean([curve(path, name, s, 100) for s in SEEDS], 0) for name in ("random", "tpe", "gp")
     }
+    curves["optuna_gp"] = np.mean([optuna_gp(path, seed) for seed in SEEDS[:5]], 0)
     return curves | {"kernel_tuner": np.mean(peer(path), 0)}
 
 
@@ -156,7 +192,12 @@ def plot(means: dict[str, np.ndarray], tables: int) -> None:
     rcParams["svg.fonttype"] = "none"
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for name, label in [("gp", "gp"), ("tpe", "tpe (Optuna)"), ("random", "random")]:
+    for name, label in [
+        ("gp", "gp"),
+        ("optuna_gp", "Optuna's GPSampler"),
+        ("tpe", "tpe (Optuna)"),
+        ("random", "random"),
+    ]:
         axes.plot(range(1, 101), means[name], label=label)
     axes.plot(BUDGETS, means["kernel_tuner"], "o", label=f"Kernel Tuner, {PEER}")
     axes.set(xlabel="configurations", ylabel="best time ÷ time found", xlim=(0, 102), ylim=(0.7, 1))
@@ -186,6 +227,7 @@ def main(folder: Path) -> None:
         {
             "replayed": True,
             "kernel_tuner": version("kernel_tuner"),
+            "optuna": version("optuna"),
             "budgets": BUDGETS,
             "from_nothing": at_budgets(means),
             "with_related": {n: round(float(np.mean([f[n] for f in warm if n in f])), 3) for n in names},

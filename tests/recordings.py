@@ -45,7 +45,7 @@ def write_recording(path, kernel, conf=None, workloads=(), *, each=None, l2="war
 
 def write_recordings(folder):
     write_recording(folder / "matmul_root", "matmul")
-    write_recording(folder / "matmul_sample", "matmul", shipped.ROOT / "benchmarks/sample_space.conf")
+    write_recording(folder / "matmul_sample", "matmul", shipped.ROOT / "tests/sample_space.conf")
     write_recording(folder / "matmul_wide", "matmul", Path("wide"), each=500)
     for name in ("histogram", "batched_gemm", "mx_matmul"):
         write_recording(folder / f"{name}_all", name, each=4, l2="cold")

@@ -2,17 +2,6 @@
 // A block takes blockDim.y matrices through shared memory. A thread computes ROWS x COLUMNS values of one.
 #include "values.cuh"
 
-template <typename Real>
-__device__ void add_product(Real& sum, Real a, Real b) {
-  sum += a * b;
-}
-
-template <typename Real>
-__device__ void add_product(Complex<Real>& sum, Complex<Real> a, Complex<Real> b) {
-  sum.re = fma(-a.im, b.im, fma(a.re, b.re, sum.re));
-  sum.im = fma(a.im, b.re, fma(a.re, b.im, sum.im));
-}
-
 constexpr int widest = 16 / sizeof(Value);
 constexpr int copy_width = N % widest == 0 ? widest : N % 2 == 0 ? 2 : 1;
 constexpr int column_width = COLUMNS < widest ? COLUMNS : widest;
@@ -69,8 +58,10 @@ batched_gemm(Value* __restrict__ c, const Value* __restrict__ a, const Value* __
 #pragma unroll
         for (int i = 0; i < ROWS; ++i)
 #pragma unroll
-          for (int part = 0; part < column_width; ++part)
-            add_product(sums[i][j / column_width].at[part], from_a[i].at[k - first_k], from_b.at[part]);
+          for (int part = 0; part < column_width; ++part) {
+            Value& sum = sums[i][j / column_width].at[part];
+            sum = plus_product(sum, from_a[i].at[k - first_k], from_b.at[part]);
+          }
       }
   }
 

@@ -1,15 +1,7 @@
-// The types of a matrix's values.
+// A matrix's values, and packs of them.
 #pragma once
 
-template <typename Real>
-struct alignas(2 * sizeof(Real)) Complex {
-  Real re, im;
-};
-using float32 = float;
-using float64 = double;
-using complex64 = Complex<float>;
-using complex128 = Complex<double>;
-using Value = DTYPE;
+#include "../factorisation/numbers.cuh"
 
 // Neighbouring values that move in one instruction.
 template <int Count>
