@@ -8,6 +8,12 @@ import spin_clock
 
 from tuner.measure import energy
 
+# A: µs, watts. 1 is the fastest, 2 has the least energy × time, 3 the least energy, and 4 cannot win.
+DRAWING = """
+const long us[] = {0, 1000, 1100, 1600, 5000 - 1}, watts[] = {0, 600, 450, 290, 300};
+spin_us(us[A]); *(long*)atol(getenv("WATTS_AT")) = watts[A];
+"""
+
 
 class Card:
     """Its counter moves every 0.1 s, and a reading takes 3 ms."""

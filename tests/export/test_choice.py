@@ -56,6 +56,53 @@ def test_a_weight_changes_only_when_one_is_given():
     assert exported("--max-variants=1")["entries"][0]["params"] == {"A": 3}
 
 
+@pytest.mark.parametrize("flags", [["-i", "5"], ["--study=mine"]])
+def test_a_new_study_takes_the_weight_of_the_last(flags):
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads=WEIGHTED)
+    assert cli("optimize", spec, "--shape=4", *flags).status == 0
+    assert [entry["weight"] for entry in exported()["entries"]] == [1, 100]
+
+
+@pytest.mark.parametrize("order", [("a.db", "b.db"), ("b.db", "a.db")])
+def test_merging_keeps_a_weight(order):
+    spec = write_kernel(BODY)
+    for storage, workloads in zip(order, (WEIGHTED, {"N": [3, 4]}), strict=True):
+        tuner.optimize(spec, workloads=workloads, storage=storage)
+    assert cli("merge", "b.db", "-o", "a.db").status == 0
+    assert [entry["weight"] for entry in exported("--storage=a.db")["entries"]] == [1, 100]
+
+
+def test_a_short_try_does_not_replace_a_full_study_unless_it_has_tried_its_winner():
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads={"N": [1, 4]})
+    tuner.optimize(spec, workloads={"N": [1, 4]}, iters=1, trials=1, sampler="grid")
+    entries = exported()["entries"]
+    assert [(e["params"]["A"], "adaptive" in e["timing"]) for e in entries] == [(1, False), (4, True)]
+
+
+def test_an_earlier_range_does_not_outvote_the_last_run():
+    body = f"spin_us(100 + 400 * (n > 16 ? 4 - A : A - 1)); {DOUBLING}"
+    spec = write_kernel(body)
+    tuner.optimize(spec, workloads={"N": "1..16"})
+    tuner.optimize(spec, workloads=[{"N": 33}, {"N": 34, "weight": 100}])
+    manifest = exported("--max-variants=1")
+    assert {entry["params"]["A"] for entry in manifest["entries"]} == {4} and manifest["loss"] == 0
+    assert "With one configuration: 0.0% lost" in overviews()[0]
+
+
+def test_resuming_one_workload_leaves_the_others_in_the_export():
+    spec = write_kernel(BODY)
+    tuner.optimize(spec, workloads={"N": [1, 2]})
+    exported("--format=cpp")
+    ran = cli("optimize", spec, "--shape=1", "--export=out")
+    assert (
+        "Wrote out (json, cpp)" in ran.err
+        and len(json.loads(Path("out/table.json").read_text())["entries"]) == 2
+    )
+    assert "out no longer has N=1; N=2" in cli("optimize", spec, "--shape=3", "--export=out").err
+
+
 def test_the_winner_by_time_is_exported_unless_another_is_asked_for():
     Path("table.csv").write_text("a,time_ms,status,energy_j\n1,1,ok,0.6\n2,1.9,ok,0.3\n")
     tuner.optimize(replay="table.csv", objective="energy")
@@ -113,3 +160,8 @@ def test_two_kernels_may_share_a_folder():
         tuner.optimize(spec, workloads={"N": size})
         exported(spec, "--format=cpp")
     assert {path.name for path in Path("out").glob("*.hpp")} == {"twice_policy.hpp", "other_policy.hpp"}
+    exported(write_kernel(BODY, kernel={"name": "other"}, preamble="#define twice other"), "--format=json")
+    tuner.optimize(write_kernel(BODY, preamble="#define twice twice"), workloads={"N": 3})
+    before = Path("out/twice_policy.hpp").read_text()
+    assert [*exported("spec.yaml", "--format=csv")["formats"]] == ["csv", "cpp"]
+    assert Path("out/twice_policy.hpp").read_text() != before

@@ -4,7 +4,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from made_up_energy import Card
+from made_up_energy import DRAWING, Card
 from support import DOUBLING, cli, write_kernel
 
 import tuner
@@ -12,12 +12,6 @@ from tuner.measure import energy
 from tuner.measure.energy_rounds import confirm_by_energy
 from tuner.records.objectives import Consumption
 from tuner.records.values import Configuration
-
-# A: µs, watts. 1 is the fastest, 2 has the least energy × time, 3 the least energy, and 4 cannot win.
-DRAWING = """
-const long us[] = {0, 1000, 1100, 1600, 5000 - 1}, watts[] = {0, 600, 450, 290, 300};
-spin_us(us[A]); *(long*)atol(getenv("WATTS_AT")) = watts[A];
-"""
 
 
 @pytest.fixture

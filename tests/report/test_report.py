@@ -1,11 +1,15 @@
 """The page in a real browser."""
 
+import re
 import shlex
 from pathlib import Path
 
 import numpy as np
 import pytest
+from made_up_energy import DRAWING
 from support import DATABASE, DOUBLING, bowl, cli, write_kernel, write_table
+
+import tuner
 
 MARKUP = "</script></template><b>x</b>&amp;#'"
 PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
@@ -88,6 +92,9 @@ def test_the_table_sorts_and_filters_every_trial_and_the_address_keeps_that(open
         "n=1,2,4, OCCUPANCY=1": [1, 4],
         "n<9 AND time>6": [7, 8],
         "winner": [1],
+        "n=1,2, winner": [1],
+        "time<20 µs, winner": [1],
+        "n<2 status!=timeout": [1, 0],
     }.items():
         page.fill("#trials input", text)
         assert column(page, "n") == [str(n) for n in expected], text
@@ -95,6 +102,10 @@ def test_the_table_sorts_and_filters_every_trial_and_the_address_keeps_that(open
         "regs<5": "no column 'regs'",
         "time<1 KiB": "a number in µs",
         "n=1 or n=2": "A=1,2",
+        "time<1.2 msec": "the word 'msec'",
+        "n=>2": "the n '>2'",
+        "n=1&&OCCUPANCY=1": "Join terms by spaces",
+        "n=1..3": "the n '1..3'",
     }.items():
         page.fill("#trials input", text)
         assert message in page.inner_text("#trials .count")
@@ -246,3 +257,39 @@ def test_what_a_program_prints_is_left_out_unless_it_is_asked_for():
 def test_a_study_with_no_default_says_by_how_much_its_winner_beats_the_median(open_report):
     replay("three", lambda x: x, x=[1, 3, 8])
     assert "3.00× the speed of the median trial" in open_report().inner_text("#verdict")
+
+
+def test_the_messages_of_exceptions_are_left_out_and_a_private_report_stays_private():
+    def layer(x, A):
+        if A == 2:
+            raise RuntimeError(f"token {6 * 7}42")
+        return x * (2 if A == 1 else 3)
+
+    def check(result, A):
+        assert A == 1, f"token {6 * 7}43"
+
+    tuner.optimize(layer, parameters={"A": [1, 2, 3]}, inputs={"x": np.ones(4)}, check=check, device="cpu")
+    report = Path("report.html")
+    for flags, count in [((), 0), (("--logs",), 2)]:
+        assert cli("report", *flags).status == 0
+        assert len(set(re.findall(r"token 424\d", report.read_text()))) == count
+        assert "RuntimeError at " in report.read_text()
+        assert not count or report.stat().st_mode & 0o777 == 0o600
+        report.chmod(0o600)
+
+
+def test_a_phone_shows_each_winner_of_a_measured_study_by_energy(open_report, monkeypatch):
+    monkeypatch.setattr("tuner.measure.measurer.WORKER", "made_up_energy:MeasuringWorker")
+    spec = write_kernel(f"if (A == 2) return; {DOUBLING} {DRAWING}", default={"A": 1})
+    tuner.optimize(spec, workloads={"N": [1000, 2000]}, objective="energy")
+    page = open_report(**PHONE)
+    assert "the energy of the default, on average" in page.inner_text("#overview .tiles")
+    boxes = [cell.bounding_box() for cell in page.locator(".winners td").all()]
+    assert boxes and all(box["x"] + box["width"] <= 360 for box in boxes)
+    page.click(".winners a >> nth=0")
+    page.wait_for_selector("#trials tr.winner")
+    page.fill("#trials input", '"not written"')
+    assert column(page, "A") == ["2"]
+    page.evaluate("document.querySelector('#trials .scrolls').scrollLeft = 1000")
+    for name in ("trial", "time"):
+        assert page.locator(f"#trials td.{name}").first.bounding_box()["x"] >= 0

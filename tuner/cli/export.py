@@ -41,6 +41,7 @@ def command(
 ) -> None:
     """Write the confirmed winners as a table, C++, a Python package, a patch, or a file for the drop-in."""
     from tuner.backends.registry import load_kernel
+    from tuner.export.manifest import written
     from tuner.export.versions import kept_for
     from tuner.export.write import export
     from tuner.study.stored import select_studies
@@ -90,8 +91,7 @@ def command(
     print(f"\nConfigurations: {count}. Loss in the weighted geometric mean: {manifest['loss']:.1%}.")
     if manifest["objective"] != "time":
         print(f"The winners and the losses are by {manifest['objective']}.")
-    formats = f" ({', '.join(manifest['formats'])})" * (len(manifest["formats"]) > 1)
-    print(f"Wrote {output}{formats}" + ": REPLAYED and unconfirmed" * manifest["replayed"])
+    print(written(output, manifest))
 
 
 def _served_by(entry: Mapping[str, Any]) -> str:

@@ -166,13 +166,13 @@ def _export_format(folder: Path | None, format: str | None) -> str:
 
 
 def _export(result: "Result", format: str, folder: Path, cache_dir: Path | None) -> None:
-    from tuner.export.write import export
+    from tuner.export.manifest import written
+    from tuner.export.write import export_run
     from tuner.study.stored import current_studies
 
     lineages = {study.attributes["lineage"] for study in result.results}
-    stored = [s for s in current_studies(result.results[0].database) if s.attributes["lineage"] in lineages]
-    manifest = export(stored, None, format, folder, None, cache_dir)
-    print(f"Wrote {folder}" + ": REPLAYED and unconfirmed" * manifest["replayed"], file=sys.stderr)
+    manifest = export_run(current_studies(result.results[0].database), lineages, format, folder, cache_dir)
+    print(written(folder, manifest), file=sys.stderr)
 
 
 def _remark(progress: "Progress") -> str:

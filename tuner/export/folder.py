@@ -1,10 +1,12 @@
 """The folder of an export: what an earlier export left there, and what the user has done to it since."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from tuner.export.manifest import NAME, read_manifest, sha256
+from tuner.records.values import show_all
 from tuner.system.errors import InputError
 from tuner.system.replacing import replace_files
 
@@ -19,19 +21,35 @@ class ExportFolder:
         self._own: dict[str, str] = {}
         self.formats: list[str] = []
         """Those of this kernel that are still there."""
-        self.other_files: dict[str, str] = {}
+        self.workloads: list[str] = []
+        """Those that its manifest has of this kernel."""
+        self._other_files: dict[str, str] = {}
         """The digests of the files of other kernels' exports."""
+        self._other_formats: dict[str, dict[str, list[str]]] = {}
+        """The names of those files, by kernel and format."""
         if not (path / NAME).exists():
             return
         earlier = read_manifest(path)
-        self.other_files = earlier.other_files
-        if earlier.kernel != kernel:
-            self.other_files |= earlier.files
-            return
-        self._own = earlier.files
-        for format, names in (earlier.formats or {earlier.format: [*earlier.files]}).items():
-            if any((path / name).exists() for name in names):
+        if earlier.kernel == kernel:
+            self.workloads = list(dict.fromkeys(show_all(entry.workload) for entry in earlier.entries))
+        self._other_files = earlier.other_files | earlier.files
+        self._other_formats = earlier.other_formats | {
+            earlier.kernel: earlier.formats or {earlier.format: [*earlier.files]}
+        }
+        for format, names in self._other_formats.pop(kernel, {}).items():
+            self._own |= {name: self._other_files.pop(name) for name in names if name in self._other_files}
+            if any((path / name).exists() for name in names if name != "pyproject.toml"):
                 self.formats.append(format)
+
+    def of_other_kernels(self, replaced: Collection[str]) -> dict[str, Any]:
+        """The part of the manifest by which their next exports find their files."""
+        return {
+            "other_files": {name: held for name, held in self._other_files.items() if name not in replaced},
+            "other_formats": {
+                kernel: {format: [n for n in names if n not in replaced] for format, names in formats.items()}
+                for kernel, formats in self._other_formats.items()
+            },
+        }
 
     def write(self, files: Mapping[str, bytes]) -> None:
         """Replaces what an export wrote, but never an edit or a file that is someone else's."""
@@ -59,7 +77,7 @@ class ExportFolder:
         return False
 
     def _digest_of(self, name: str) -> str | None:
-        return self._own.get(name) or self.other_files.get(name)
+        return self._own.get(name) or self._other_files.get(name)
 
     def _is_as_written(self, name: str) -> bool:
         """A manifest may name any path, so only one within the folder counts. Git may change line ends."""

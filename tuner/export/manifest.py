@@ -62,6 +62,7 @@ class Manifest(BaseModel):
     files: dict[str, str]
     formats: dict[str, list[str]] = {}
     other_files: dict[str, str] = {}
+    other_formats: dict[str, dict[str, list[str]]] = {}
 
 
 def sha256(data: bytes) -> str:
@@ -117,6 +118,12 @@ def _conditions(kernel: Kernel) -> dict[str, Any]:
         ],
         "arrays": "contiguous, row-major, not overlapping, starting on 16 bytes",
     }
+
+
+def written(folder: Path, manifest: Mapping[str, Any]) -> str:
+    """The line with which an export ends."""
+    formats = f" ({', '.join(manifest['formats'])})" * (len(manifest["formats"]) > 1)
+    return f"Wrote {folder}{formats}" + ": REPLAYED and unconfirmed" * manifest["replayed"]
 
 
 def read_manifest(folder: Path) -> Manifest:

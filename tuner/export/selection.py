@@ -54,7 +54,8 @@ def studies_to_export(own: Sequence[StoredStudy], identity: Mapping[str, str]) -
     for study in own:
         if study.name not in kept and l2_of_study(study) == mode:
             log.warning(
-                "%s is left out: a newer or measured study, or another source, takes its place", study.name
+                "%s is left out: a newer, fuller or measured study, or another source, takes its place",
+                study.name,
             )
     return [study for study in ranked if study.name in kept]
 

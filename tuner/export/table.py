@@ -63,13 +63,17 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
         timed_alike = [study for study in studies if l2_of_study(study) == l2_of_study(studies[-1])]
         covered = {study.name for study in of_last_run(timed_alike)}
         entries = [replace(entry, is_covered=entry.study.name in covered) for entry in entries]
-        entries, allowed = _limited(entries, ranges, max_variants)
+        winners = {name: replace(entry, is_covered=name in covered) for name, entry in winners.items()}
+        entries, allowed = _limited(entries, [r for r in ranges if r.top.name in covered], max_variants)
     for tuned in ranges:
         for interval in tuned.intervals if allowed is None else intervals_of(tuned.sweep, allowed):
             home = winners[tuned.studies[interval.leader.size].name]
             chosen = next(m for m in home.study.measurements if m.params == interval.leader.params)
             part = PartOfRange(tuned, interval)
-            entries.append(replace(home, chosen=chosen, loss=interval.loss, part=part))
+            is_covered = winners[tuned.top.name].is_covered
+            entries.append(replace(home, chosen=chosen, loss=interval.loss, part=part, is_covered=is_covered))
+        if not winners[tuned.top.name].is_covered:
+            log.warning("%s had no say, and keeps only the sizes where a chosen one has a time", tuned.title)
     wrong = wrong_in(entry.study for entry in winners.values())
     return sorted(_with_other_sizes(entries, wrong, max_variants), key=_order)
 

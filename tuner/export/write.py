@@ -1,7 +1,7 @@
 """`tuner export`: from a database to a folder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from tuner.export.table import entries_of
 from tuner.export.versions import as_measured, changes_since, identity_among, was_measured, with_current_reads
 from tuner.export.vllm import vllm_files
 from tuner.problem.spec.kernel import Kernel
-from tuner.run.latest import identity_of
+from tuner.records.values import show_all
+from tuner.run.latest import identity_of, objective_of_study
 from tuner.study.stored import StoredStudy
 from tuner.system.errors import InputError, did_you_mean
 
@@ -55,8 +56,6 @@ def export(
     kernel = as_measured(kernel, studies)
     if format == "patch":
         require_constants(kernel)
-    if "patch" in formats:
-        max_variants = 1
     studies = with_current_reads(studies, kernel, required="patch" in formats)
     measured = [study for study in studies if not study.attributes["replayed"]]
     fingerprints = [study.attributes["fingerprint"] for study in measured]
@@ -67,13 +66,17 @@ def export(
         if set(formats) <= {"json", "csv", "vllm"}:
             log.warning("%s; exporting what it measured", changes)
         identity = identity_of(measured[-1].attributes)
-    entries = entries_of(studies_to_export(studies, identity), max_variants)
+    chosen = studies_to_export(studies, identity)
+    entries = entries_of(chosen, 1 if format == "patch" else max_variants)
 
     by_format = {format: _files(format, kernel, entries, changes, cache_dir)}
     for other in formats:
         if other != format:
             try:
-                by_format[other] = _files(other, kernel, entries, changes, cache_dir)
+                own = entries
+                if "patch" in (format, other):  # Only a patch is held to one configuration.
+                    own = entries_of(chosen, 1 if other == "patch" else max_variants)
+                by_format[other] = _files(other, kernel, own, changes, cache_dir)
             except InputError as error:
                 raise InputError(
                     f"{folder} holds a {other} export, which cannot be brought up to date: {error}. "
@@ -82,9 +85,37 @@ def export(
     files = {name: data for own in by_format.values() for name, data in own.items()}
     document = manifest.manifest_of(format, kernel, identity, entries, files, folder)
     document["formats"] = {name: sorted(by_format[name]) for name in formats}
-    document["other_files"] = {name: held for name, held in target.other_files.items() if name not in files}
+    document |= target.of_other_kernels(files)
     target.write(files | {manifest.NAME: as_json(document)})
+    exported = {show_all(study.attributes["workload"]) for study in chosen}
+    dropped = [workload for workload in target.workloads if workload not in exported]
+    if dropped:
+        more = f" and {len(dropped) - 3:,} more" * (len(dropped) > 3)
+        log.warning("%s no longer has %s%s", folder, "; ".join(dropped[:3]), more)
     return document
+
+
+def export_run(
+    everything: Sequence[StoredStudy],
+    lineages: Collection[str],
+    format: str,
+    folder: Path,
+    cache_dir: Path | None,
+) -> dict[str, Any]:
+    """Exports the studies of one run. If it only resumed part of what the folder has, the rest stays."""
+    studies = [study for study in everything if study.attributes["lineage"] in lineages]
+    kernel = studies[0].attributes["kernel"]
+    held = set(ExportFolder(folder, kernel).workloads)
+    if {show_all(study.attributes["workload"]) for study in studies} < held:
+        studies = [
+            study
+            for study in everything
+            if study.attributes["kernel"] == kernel
+            and objective_of_study(study) == objective_of_study(studies[0])
+            and study.attributes["finished"]
+            and study.attributes.get("best")
+        ]
+    return export(studies, None, format, folder, None, cache_dir)
 
 
 def _files(

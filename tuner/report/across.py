@@ -55,9 +55,15 @@ def why_no_time(study: Columns, configurations: Sequence[Configuration]) -> Iter
             yield untried if params in legal else outside
 
 
-def shaded(text: str, slowdown: float, css: str = "") -> Html:
+def shaded(text: str, slowdown: float, css: str = "", **attributes: str) -> Html:
     """A cell that is green at the winner's time, and red from twice that."""
-    return tag("td", text, css=f"shaded {css}".strip(), style=f"--slow:{min(math.log2(slowdown), 1):.2f}")
+    return tag(
+        "td",
+        text,
+        css=f"shaded {css}".strip(),
+        style=f"--slow:{min(math.log2(slowdown), 1):.2f}",
+        **attributes,
+    )
 
 
 def study_link(family: Family, study: Columns) -> Html:

@@ -110,8 +110,9 @@ def _family(name: str, studies: Sequence[Columns], flags: str) -> Family:
     by_name = {study.result.name: study for study in studies}
     alike = of_one_version([study.stored for study in studies])
     newest = newest_of_each(alike, _device_of)
-    has_ranges = any("range" in stored.attributes for stored in newest)
-    current = [by_name.pop(stored.name) for stored in (newest if has_ranges else of_last_run(newest))]
+    covered = of_last_run(newest)
+    has_ranges = any("range" in stored.attributes for stored in covered)
+    current = [by_name.pop(stored.name) for stored in (newest if has_ranges else covered)]
     newest_names = {stored.name for stored in newest}
     alike_names = {stored.name for stored in alike}
 
@@ -119,7 +120,7 @@ def _family(name: str, studies: Sequence[Columns], flags: str) -> Family:
         if study.result.name in newest_names:
             return "the last run of several workloads did not have this one"
         if study.result.name in alike_names:
-            return "a newer study has the same workload and device"
+            return "a newer or a fuller study has the same workload and device"
         if study.result.replayed:
             return "it is replayed, and others are measured"
         return "its source, spec or data differ from the newest study's"

@@ -91,6 +91,12 @@ def _gains(family: Family) -> dict[str, list[float | None]]:
 def _tiles(family: Family, choices: Sequence[Choice]) -> Iterator[tuple[str, str]]:
     if not choices:
         return
+    winners = [study.result.best for study in family.compared]
+    shares = [
+        best.energy_j / best.default_j - 1 for best in winners if best and best.energy_j and best.default_j
+    ]
+    if len(shares) == len(winners):
+        yield f"{1 + weighted_loss(shares, family.weights):.2f}×", "the energy of the default, on average"
     for other, column in _gains(family).items():
         if all(column):
             mean = 1 + weighted_loss([gain - 1 for gain in column if gain], family.weights)
@@ -226,24 +232,32 @@ def _workloads(family: Family, choices: Sequence[Choice], letters: Letters) -> H
         position = positions.get(study.result.name)
         cells = [tag("td", study_link(family, study))]
         if weighted:
-            cells.append(tag("td", f"{weight_of(study):g}"))
+            cells.append(_figure("weight", f"{weight_of(study):g}"))
         if position is None or not best:
             cells.append(tag("td", "no trial is valid", colspan=str(len(result_heads))))
         else:
-            cells.append(tag("td", show_time(best.time_ms)))
+            cells.append(_figure(result_heads[0], show_time(best.time_ms)))
             if by_energy:
-                cells.append(tag("td", show_energy(best.energy_j)))
-            for column in gains.values():
+                cells.append(_figure("energy", show_energy(best.energy_j)))
+            for other, column in gains.items():
                 gain = column[position]
-                cells.append(tag("td", f"{gain:.2f}×" if gain else ""))
-            for choice in serving_all.values():
+                cells.append(
+                    _figure(f"vs {other.removeprefix('the ')}", f"{gain:.2f}×" if gain else "\N{EN DASH}")
+                )
+            for count, choice in serving_all.items():
                 params = choice.served_by[position]
                 loss = choice.losses[position]
-                cells.append(shaded(f"{letters[params]} {loss:.1%}" if params else "", 1 + loss))
+                text = f"{letters[params]} {loss:.1%}" if params else ""
+                cells.append(shaded(text, 1 + loss, **{"data-head": f"loss with {count}"}))
             cells.append(tag("td", markup.configuration(best.params), css="long"))
         rows.append(cells)
     table = markup.table([*study_heads, *result_heads], rows)
     return tag("section", tag("h2", "Winners"), table, css="wide winners")
+
+
+def _figure(head: str, text: str) -> Html:
+    """A cell that knows its heading, which a phone shows beside it."""
+    return tag("td", text, **{"data-head": head})
 
 
 def _left_out(family: Family) -> str:

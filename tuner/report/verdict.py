@@ -87,6 +87,8 @@ def _tiles(study: StudyResult) -> Iterator[tuple[str, str]]:
         basis = f"replayed, {basis}"
     if best.energy_j:
         yield show_energy(best.energy_j), f"the winner's energy ({basis})"
+        if best.default_j:
+            yield f"{best.energy_j / best.default_j:.2f}×", "the energy of the default"
     yield show_time(best.time_ms), f"the winner's time ({basis})"
     others = {"vs_default": "the default", "vs_baseline": study.attributes["baseline"]}
     for key, other in others.items():

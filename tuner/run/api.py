@@ -83,7 +83,8 @@ def optimize(
         default: For a function: the configuration in use today.
         tolerance: For a function: `rtol` and `atol`, in place of what its types and sums allow.
         conf: A conf file, in place of the spec's parameter values.
-        workloads: Dicts of workload variables, shapes such as "1024x1024", or paths of CSV files.
+        workloads: Dicts of workload variables, whose lists of values are crossed; shapes such as
+            "1024x1024"; or paths of CSV files.
             One variable may be a range, such as "1..4096".
         inputs: Arrays by argument name, in place of the spec's data: NumPy's, PyTorch's, CuPy's or any with
             DLPack. `reference`, `check` and `baseline` are given arrays of the same kind. A function's

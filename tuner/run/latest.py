@@ -1,10 +1,12 @@
 """Which of a kernel's studies count today. Each function takes and returns them oldest first."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from tuner.measure.timing import l2_of
 from tuner.problem.subject import CHANGED_READ
+from tuner.records.codecs import winner_from_json
 from tuner.records.objectives import objective_of
 from tuner.records.values import show_all
 from tuner.study.stored import GROUPED_AT, RUN_AT, StoredStudy
@@ -39,10 +41,34 @@ def of_one_version(
 def newest_of_each(
     studies: Sequence[StoredStudy], device_of: Callable[[StoredStudy], Hashable]
 ) -> list[StoredStudy]:
-    """One for each workload and kind of device."""
-    return list(
-        {(device_of(study), show_all(study.attributes["workload"])): study for study in studies}.values()
-    )
+    """One for each workload and kind of device. A short try does not replace a fuller study."""
+    kept: dict[Hashable, StoredStudy] = {}
+    for study in studies:
+        place = device_of(study), show_all(study.attributes["workload"])
+        if place not in kept or not _is_short_try(study, kept[place]):
+            kept[place] = study
+    return list(kept.values())
+
+
+def _is_short_try(study: StoredStudy, earlier: StoredStudy) -> bool:
+    """Whether it has under half of the other's trials, and has not tried its winner, which is legal."""
+    winner = winner_from_json(earlier.attributes.get("best"))
+    if not (winner and earlier.attributes["finished"]) or l2_of_study(study) != l2_of_study(earlier):
+        return False
+    tried = {trial.measurement.params for trial in study.trials()}
+    if winner.params in tried or 2 * len(tried) >= len(earlier.trials()):
+        return False
+    return bool(study.space.members([winner.params]))
+
+
+def last_weights(studies: Sequence[StoredStudy]) -> dict[tuple[str, str], float]:
+    """By kernel and workload. A weight outlives the study that it was given for."""
+    return {
+        (study.attributes["kernel"], show_all(study.attributes["workload"])): study.attributes.get(
+            "weight", 1.0
+        )
+        for study in studies
+    }
 
 
 def architecture_of(study: StoredStudy) -> int:
@@ -61,9 +87,19 @@ def of_last_run(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
     """Those that a choice of a few configurations is made for.
 
     On each device, they are the workloads of the last run that had several, and any that were run since.
+    A run with a range does not end the say of earlier ranges.
     """
-    starts: dict[str, str] = {}
+    with_ranges = {s.attributes.get(GROUPED_AT, "") for s in studies if "range" in s.attributes}
+    starts: dict[tuple[str, bool], str] = defaultdict(str)
     for study in studies:
         device = study.attributes["device"]["name"]
-        starts[device] = max(starts.get(device, ""), study.attributes.get(GROUPED_AT, ""))
-    return [s for s in studies if s.attributes.get(RUN_AT, "") >= starts[s.attributes["device"]["name"]]]
+        moment = study.attributes.get(GROUPED_AT, "")
+        starts[device, False] = max(starts[device, False], moment)
+        if moment not in with_ranges:
+            starts[device, True] = max(starts[device, True], moment)
+    return [
+        study
+        for study in studies
+        if study.attributes.get(RUN_AT, "")
+        >= starts[study.attributes["device"]["name"], "range" in study.attributes]
+    ]

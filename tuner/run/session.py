@@ -25,6 +25,7 @@ from tuner.records.values import Workload, show_all
 from tuner.replay.device import replay_kernel, replay_recordings, replay_table
 from tuner.run.device import Device
 from tuner.run.job import Job
+from tuner.run.latest import last_weights
 from tuner.run.options import Options
 from tuner.run.pipeline import PREPARED_AHEAD
 from tuner.run.steering import Steering
@@ -195,7 +196,7 @@ class OpenStudies:
         self._writer: Writer | None = None
 
     def open(self, devices: Sequence[Device], weights: Sequence[float | None]) -> list[Job]:
-        """A workload that is open already keeps its job. With a weight of None, a study keeps its own."""
+        """A workload that is open already keeps its job. With a weight of None, it keeps its last one."""
         options = self._options
         if not self.jobs:
             models = len({device.subject.hardware.name for device in devices})
@@ -233,6 +234,7 @@ class OpenStudies:
         self._writer = self._writer or self._stack.enter_context(Writer(database))
         studies = current_studies(database, self._prefix)
         index = StudyIndex(studies)
+        weights = last_weights(studies)
 
         def other_studies() -> list[StoredStudy]:
             everything = current_studies(database) if self._prefix else studies
@@ -245,8 +247,8 @@ class OpenStudies:
             of_run: dict[str, Any] = {RUN_AT: self._began}
             if self._has_workloads:
                 of_run[GROUPED_AT] = self._began
-            if weight is not None:
-                of_run["weight"] = weight
+            earlier = weights.get((subject.kernel, show_all(subject.workload)), 1.0)
+            of_run["weight"] = earlier if weight is None else weight
             record = Record(database, self._writer, subject, name, stored, of_run, options.measures_anew)
             job = Job(device, record, options, partial(steering.of, device))
             self.jobs.append(job)

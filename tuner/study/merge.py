@@ -193,6 +193,10 @@ class _Union:
             moments = [part.study.attributes[key] for part in parts if key in part.study.attributes]
             if moments:
                 self.attributes[key] = max(moments)
+        # A weight of 1 is what a run stores when none is given.
+        for part in sorted(parts, key=lambda part: part.study.attributes.get(RUN_AT, "")):
+            if part.study.attributes.get("weight", 1.0) != 1:
+                self.attributes["weight"] = part.study.attributes["weight"]
         ahead = _contestants(replace(first, attributes=self.attributes).space, self.trials.values())
         holding = [p.study for p in parts if _contestants(p.study.space, p.trials) == ahead]
         self._for_export: dict[str, Any] = {}

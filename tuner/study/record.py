@@ -48,7 +48,7 @@ class Record:
         self._axes = merged_axes(stored.axes if stored else [], subject.space.axes)
         self._choices = optuna_choices(self._axes)
         self.attributes = {
-            **(stored.attributes if stored else {"lineage": name, "weight": 1.0}),
+            **(stored.attributes if stored else {"lineage": name}),
             **_about(subject),
         }
         self.attributes |= {"choices": axes_to_json(self._axes), "finished": False, **of_run}

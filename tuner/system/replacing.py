@@ -22,6 +22,8 @@ def replace_files(folder: Path, files: Mapping[str, bytes], removed: Iterable[st
             path, old, new = folder / name, aside / f"old{number}", aside / f"new{number}"
             _make_folder(path.parent, undo)
             if path.is_file():
+                if name in files:
+                    shutil.copymode(path, new)
                 undo.callback(_put_back, old, path)
                 path.replace(old)
             elif not path.exists():

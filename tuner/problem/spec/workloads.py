@@ -76,15 +76,26 @@ def resolve_workloads(
         elif isinstance(source, str):
             found.append(_weighted(kernel, listed, _from_shape(kernel, source), f"--shape {source}"))
         else:
-            found.append(_weighted(kernel, listed, source, "workloads"))
+            lists = {name: v if isinstance(v, list) else [v] for name, v in source.items()}
+            found += _crossed(kernel, listed, lists, "workloads", len(found))
     if not found:
         for index, values in enumerate(kernel.spec.workloads):
             where = kernel.document.where("workloads", index)
-            if len(found) + math.prod(map(len, values.values())) > MAX_WORKLOADS:
-                raise InputError(f"{where}: more than the limit of {MAX_WORKLOADS:,} workloads")
-            for row in product(*values.values()):
-                found.append(_weighted(kernel, listed, dict(zip(values, row, strict=True)), where))
+            found += _crossed(kernel, listed, values, where, len(found))
     return _merged(found)
+
+
+def _crossed(
+    kernel: Kernel, listed: _Listed, values: Mapping[str, Sequence[Value]], where: str, so_far: int
+) -> list[Weighted]:
+    """A workload for each combination of the values."""
+    count = math.prod(map(len, values.values()))
+    if not count:
+        raise InputError(f"{where}: a list of values is empty")
+    if so_far + count > MAX_WORKLOADS:
+        raise InputError(f"{where}: more than the limit of {MAX_WORKLOADS:,} workloads")
+    rows = product(*values.values())
+    return [_weighted(kernel, listed, dict(zip(values, row, strict=True)), where) for row in rows]
 
 
 def _merged(found: Iterable[Weighted]) -> list[Weighted]:

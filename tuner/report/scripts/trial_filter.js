@@ -34,6 +34,8 @@ function numberFor(column, text) {
   throw new FilterError(`${column.name} is compared with a number${own ? ` in ${column.unit}` : ""}, not with '${text}'.`);
 }
 
+const isMet = (study, test) => study.outcome_indices.some((_, trial) => test(trial));
+
 /** A word by itself is searched for in a trial's values, its reason and its labels. */
 function wordTest(study, columns, given) {
   if (/^(and|&&?)$/i.test(given)) return () => true;
@@ -42,16 +44,31 @@ function wordTest(study, columns, given) {
   }
   if (/^[<>=!]/.test(given)) throw new FilterError(`'${given}' needs a column before it, as in time<20.`);
   const word = given.replace(/^"|"$/g, "").toLowerCase(), searched = columns.filter((column) => !column.figure);
-  return (trial) => [
+  const test = (trial) => [
     ...searched.map((column) => column.text(trial)), study.outcomes[study.outcome_indices[trial]][1], study.roles[trial] ?? "",
   ].some((text) => text.toLowerCase().includes(word));
+  if (!isMet(study, test)) throw new FilterError(`No trial has the word '${given}'.`);
+  return test;
 }
 
-function termTest(columns, name, operator, given) {
+function termTest(study, columns, name, operator, given) {
   const column = columnNamed(columns, name);
   const texts = (given.match(new RegExp(VALUE, "gi")) ?? [])
     .map((text) => text.replace(/^"(.*)"$/, "$1").replaceAll('""', '"'));
   if (!texts.length) return () => true; // It is still being typed.
+  const isValue = (text) => (column.figure ? /^[-+.\d]/.test(text) : Number.isFinite(Number(text))) ||
+    isMet(study, (trial) => column.text(trial).toLowerCase() === text.toLowerCase());
+  // In `A=5, crash` the comma ends the term.
+  const words = texts.slice(1).filter((text) => !isValue(text)).map((text) => wordTest(study, columns, text));
+  const excludesWord = operator === "!=" && /^\w+$/.test(texts[0]);
+  if (!(column.figure || operator in COMPARE || excludesWord || isValue(texts[0]))) {
+    throw new FilterError(`No trial has the ${column.name} '${texts[0]}'. Join terms by spaces, as in A=1,2 B>=16.`);
+  }
+  const test = valuesTest(column, operator, [texts[0], ...texts.slice(1).filter(isValue)]);
+  return (trial) => test(trial) && words.every((word) => word(trial));
+}
+
+function valuesTest(column, operator, texts) {
   const numberOf = (trial) => (column.figure ? column.order(trial) ?? NaN : Number(column.text(trial)));
   if (operator in COMPARE) {
     const bound = numberFor(column, texts.join(","));
@@ -69,6 +86,6 @@ function termTest(columns, name, operator, given) {
 /** Throws a FilterError that says what is wrong. */
 function filterOf(study, columns, text) {
   const tests = [...text.matchAll(TERM)].map(([whole, name, operator, given]) =>
-    (name ? termTest(columns, name, operator, given ?? "") : wordTest(study, columns, whole)));
+    (name ? termTest(study, columns, name, operator, given ?? "") : wordTest(study, columns, whole)));
   return (trial) => tests.every((test) => test(trial));
 }
