@@ -165,3 +165,19 @@ def test_two_kernels_may_share_a_folder():
     before = Path("out/twice_policy.hpp").read_text()
     assert [*exported("spec.yaml", "--format=csv")["formats"]] == ["csv", "cpp"]
     assert Path("out/twice_policy.hpp").read_text() != before
+
+
+def test_a_patch_follows_the_weights_and_limits_no_table_beside_it():
+    Path("p.c").write_text(
+        "#include <stdio.h>\n#include <stdlib.h>\n#define TILE 2\nint main(int c, char** v) {\n"
+        '  int off = TILE - atoi(v[1]); printf("t=%d ms", 1 + 2 * off * off); }\n'
+    )
+    Path("spec.yaml").write_text(
+        "parameters: {TILE: [1, 2, 3]}\nworkloads: [{N: 1}, {N: 3, weight: 10}]\n"
+        "command: {build: [cc, p.c, -o, p], run: [./p, '{N}'], constants: [p.c], time_ms: 't=(\\S+) ms'}\n"
+    )
+    for flags in (), ("--shape=1",):
+        cli("optimize", "spec.yaml", "--iters=1", "--export=out", "--export-format=patch", *flags)
+        assert "+#define TILE 3" in Path("out/p.patch").read_text()
+    assert [entry["params"]["TILE"] for entry in exported("--format=csv")["entries"]] == [1, 3]
+    assert "+#define TILE 3" in Path("out/p.patch").read_text()

@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from made_up_energy import DRAWING
-from support import DATABASE, DOUBLING, bowl, cli, write_kernel, write_table
+from support import DATABASE, DOUBLING, ROOT, bowl, cli, write_kernel, write_table
 
 import tuner
 
@@ -281,9 +283,10 @@ def test_the_messages_of_exceptions_are_left_out_and_a_private_report_stays_priv
 def test_a_phone_shows_each_winner_of_a_measured_study_by_energy(open_report, monkeypatch):
     monkeypatch.setattr("tuner.measure.measurer.WORKER", "made_up_energy:MeasuringWorker")
     spec = write_kernel(f"if (A == 2) return; {DOUBLING} {DRAWING}", default={"A": 1})
-    tuner.optimize(spec, workloads={"N": [1000, 2000]}, objective="energy")
+    tuner.optimize(spec, workloads={"N": [1000, 2000]}, objective="energy", baseline=lambda x: 2 * x)
     page = open_report(**PHONE)
     assert "the energy of the default, on average" in page.inner_text("#overview .tiles")
+    assert "vs default" in page.inner_html(".winners") and page.locator(".winners th").count() >= 7
     boxes = [cell.bounding_box() for cell in page.locator(".winners td").all()]
     assert boxes and all(box["x"] + box["width"] <= 360 for box in boxes)
     page.click(".winners a >> nth=0")
@@ -293,3 +296,14 @@ def test_a_phone_shows_each_winner_of_a_measured_study_by_energy(open_report, mo
     page.evaluate("document.querySelector('#trials .scrolls').scrollLeft = 1000")
     for name in ("trial", "time"):
         assert page.locator(f"#trials td.{name}").first.bounding_box()["x"] >= 0
+
+
+def test_studies_that_a_gpu_measured_show_their_failures(open_report):
+    Path(DATABASE).parent.mkdir()
+    with closing(sqlite3.connect(DATABASE)) as database:
+        database.executescript((ROOT / "tests/fixtures/gpu_study_format_1/study.sql").read_text())
+    page = open_report(**PHONE)
+    assert "H200" in page.inner_text("#overview h1") and "REPLAYED" not in page.inner_text("#overview")
+    page.click(".winners a >> nth=0")
+    page.wait_for_selector("#trials tr.winner")
+    assert "(confirmed)" in page.inner_text("#verdict") and "wrong_result" in page.inner_text("#failures")
