@@ -10,7 +10,7 @@ from tuner.problem.language import OUTSIDE_VALUES
 from tuner.problem.spec.kernel import Kernel
 from tuner.problem.spec.snapshot import SnapshotKernel
 from tuner.problem.subject import READS
-from tuner.run.latest import differences
+from tuner.run.latest import differences, of_one_version
 from tuner.study.kept import KERNEL, kept_snapshot
 from tuner.study.stored import StoredStudy, reading
 from tuner.system import shipped
@@ -86,6 +86,8 @@ def with_current_reads(
     """Of a program's studies, those that have read what it would read today. If there are none, all."""
     if not (kernel and kernel.command):
         return list(studies)
+    of_today = [study for study in studies if was_measured(kernel, [study.attributes["fingerprint"]])]
+    studies = of_today or of_one_version(studies)
     changes = [changed(study.attributes.get(READS, {}), kernel.document.folder) for study in studies]
     if not all(changes):
         return [study for study, names in zip(studies, changes, strict=True) if not names]
