@@ -1,4 +1,4 @@
-"""Which of a kernel's studies count today. Each function takes and returns them oldest first."""
+"""Which of a kernel's studies count today. Each function takes them oldest first."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -63,12 +63,11 @@ def _is_short_try(study: StoredStudy, earlier: StoredStudy) -> bool:
 
 def last_weights(studies: Sequence[StoredStudy]) -> dict[tuple[str, str], float]:
     """By kernel and workload. A weight outlives the study that it was given for."""
-    return {
-        (study.attributes["kernel"], show_all(study.attributes["workload"])): study.attributes.get(
-            "weight", 1.0
-        )
-        for study in studies
-    }
+    weights = {}
+    for study in studies:
+        about = study.attributes
+        weights[about["kernel"], show_all(about["workload"])] = about.get("weight", 1.0)
+    return weights
 
 
 def architecture_of(study: StoredStudy) -> int:
@@ -90,16 +89,17 @@ def of_last_run(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
     A run with a range does not end the say of earlier ranges.
     """
     with_ranges = {s.attributes.get(GROUPED_AT, "") for s in studies if "range" in s.attributes}
-    starts: dict[tuple[str, bool], str] = defaultdict(str)
+    starts: dict[str, str] = defaultdict(str)
+    starts_for_ranges: dict[str, str] = defaultdict(str)
     for study in studies:
         device = study.attributes["device"]["name"]
         moment = study.attributes.get(GROUPED_AT, "")
-        starts[device, False] = max(starts[device, False], moment)
+        starts[device] = max(starts[device], moment)
         if moment not in with_ranges:
-            starts[device, True] = max(starts[device, True], moment)
-    return [
-        study
-        for study in studies
-        if study.attributes.get(RUN_AT, "")
-        >= starts[study.attributes["device"]["name"], "range" in study.attributes]
-    ]
+            starts_for_ranges[device] = max(starts_for_ranges[device], moment)
+
+    def is_recent(study: StoredStudy) -> bool:
+        own_starts = starts_for_ranges if "range" in study.attributes else starts
+        return study.attributes.get(RUN_AT, "") >= own_starts[study.attributes["device"]["name"]]
+
+    return list(filter(is_recent, studies))
