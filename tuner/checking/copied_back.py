@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tuner.checking.comparison import describe, errors_of, is_right
-from tuner.checking.tolerance import Arithmetic, by_rounding, sample_of, scale_of
-from tuner.records.buffers import Expected
+from tuner.checking.tolerance import Arithmetic, by_rounding, plain, sample_of, scale_of
 from tuner.records.command import CopiedBack
 from tuner.records.measurement import Failure
 
@@ -105,7 +104,7 @@ def _compared(name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
         return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
     dtype = likely_type(wanted)
     values = wanted.view(dtype)
-    expected = Expected(values, 0.0, 0.0, np.zeros(-(-len(values) // 4096)), np.ones(min(len(values), 4096)))
+    expected = plain(values, 0.0, 0.0)
     if dtype.kind == "f":
         scale = scale_of(values, values.shape, None)
         expected = by_rounding(values, dtype, Arithmetic((), ASSUMED_TERMS), scale, scale)

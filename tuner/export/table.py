@@ -9,7 +9,7 @@ from typing import Any
 from tuner.export.entry import PartOfRange, TableEntry
 from tuner.records.measurement import Measurement
 from tuner.records.reach import WRONG, reaches_of
-from tuner.records.values import Configuration, show_all
+from tuner.records.values import Configuration, first_few, show_all
 from tuner.run.latest import l2_of_study, of_last_run
 from tuner.run.results import StudyResult
 from tuner.run.tuned_range import TunedRange, ranges_among
@@ -58,21 +58,21 @@ def entries_of(studies: Sequence[StoredStudy], max_variants: int | None) -> list
     }
     entries = [entry for name, entry in winners.items() if name not in within]
     allowed = None
+    covered = set(winners)
     needed = {e.chosen.params for e in entries} | {i.leader.params for r in ranges for i in r.intervals}
     if max_variants and len(needed) > max_variants:
         timed_alike = [study for study in studies if l2_of_study(study) == l2_of_study(studies[-1])]
         covered = {study.name for study in of_last_run(timed_alike)}
         entries = [replace(entry, is_covered=entry.study.name in covered) for entry in entries]
-        winners = {name: replace(entry, is_covered=name in covered) for name, entry in winners.items()}
         entries, allowed = _limited(entries, [r for r in ranges if r.top.name in covered], max_variants)
     for tuned in ranges:
+        is_covered = tuned.top.name in covered
         for interval in tuned.intervals if allowed is None else intervals_of(tuned.sweep, allowed):
             home = winners[tuned.studies[interval.leader.size].name]
             chosen = next(m for m in home.study.measurements if m.params == interval.leader.params)
             part = PartOfRange(tuned, interval)
-            is_covered = winners[tuned.top.name].is_covered
             entries.append(replace(home, chosen=chosen, loss=interval.loss, part=part, is_covered=is_covered))
-        if not winners[tuned.top.name].is_covered:
+        if not is_covered:
             log.warning("%s had no say, and keeps only the sizes where a chosen one has a time", tuned.title)
     wrong = wrong_in(entry.study for entry in winners.values())
     return sorted(_with_other_sizes(entries, wrong, max_variants), key=_order)
@@ -175,7 +175,7 @@ def _limited(
         log.warning(
             "the choice is made for the workloads of the last run: %s. %d others had no say, and %d of those "
             "get no entry, since nothing that was chosen has a time there",
-            "; ".join(covered[:_NAMED]) + f" and {len(covered) - _NAMED:,} more" * (len(covered) > _NAMED),
+            first_few(covered, _NAMED),
             len(earlier),
             len(earlier) - len(served),
         )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from tuner.export.table import entries_of
 from tuner.export.versions import as_measured, changes_since, identity_among, was_measured, with_current_reads
 from tuner.export.vllm import vllm_files
 from tuner.problem.spec.kernel import Kernel
-from tuner.records.values import show_all
+from tuner.records.values import first_few, show_all
 from tuner.run.latest import identity_of, objective_of_study
 from tuner.study.stored import StoredStudy
 from tuner.system.errors import InputError, did_you_mean
@@ -67,16 +68,15 @@ def export(
             log.warning("%s; exporting what it measured", changes)
         identity = identity_of(measured[-1].attributes)
     chosen = studies_to_export(studies, identity)
-    entries = entries_of(chosen, 1 if format == "patch" else max_variants)
+    entries_with = cache(partial(entries_of, chosen))
+    limits = dict.fromkeys(formats, max_variants) | {"patch": 1}
+    entries = entries_with(limits[format])
 
     by_format = {format: _files(format, kernel, entries, changes, cache_dir)}
     for other in formats:
         if other != format:
             try:
-                own = entries
-                if "patch" in (format, other):  # Only a patch is held to one configuration.
-                    own = entries_of(chosen, 1 if other == "patch" else max_variants)
-                by_format[other] = _files(other, kernel, own, changes, cache_dir)
+                by_format[other] = _files(other, kernel, entries_with(limits[other]), changes, cache_dir)
             except InputError as error:
                 raise InputError(
                     f"{folder} holds a {other} export, which cannot be brought up to date: {error}. "
@@ -90,8 +90,7 @@ def export(
     exported = {show_all(study.attributes["workload"]) for study in chosen}
     dropped = [workload for workload in target.workloads if workload not in exported]
     if dropped:
-        more = f" and {len(dropped) - 3:,} more" * (len(dropped) > 3)
-        log.warning("%s no longer has %s%s", folder, "; ".join(dropped[:3]), more)
+        log.warning("%s no longer has %s", folder, first_few(dropped))
     return document
 
 

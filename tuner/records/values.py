@@ -69,6 +69,14 @@ def show_all(values: Mapping[str, Value]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in values.items())
 
 
+def first_few(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, and how many more there are."""
+    text = "; ".join(names[:most])
+    if len(names) > most:
+        text += f" and {len(names) - most:,} more"
+    return text
+
+
 def in_order(values: Iterable[Any]) -> list[Any]:
     """The distinct ones: numbers, then text, then None."""
     return sorted(set(values), key=lambda value: (value is None, isinstance(value, str), value))

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from tuner.records.values import first_few
 from tuner.report import markup, ranges
 from tuner.report.across import (
     NOT_MEASURED,
@@ -23,7 +24,6 @@ from tuner.run.tuned_range import ranges_among
 from tuner.run.variants import Choice, weighted_loss
 
 _COUNTS = ("one configuration", "two configurations", "three configurations")
-_MAX_NAMES = 3
 _MAX_WARNINGS = 5
 
 
@@ -40,7 +40,7 @@ def overview(family: Family) -> Html:
     letters = letters_of(family, choices) if choices else {}
     title = overview_title(family)
     if family.workload_count > 1:
-        title += f" on {_some(family.devices)}"
+        title += f" on {first_few(family.devices)}"
     if any(study.result.replayed for study in family.current):
         title += "  [REPLAYED, not measured here]"
     head = tag(
@@ -64,14 +64,6 @@ def _choices(family: Family) -> Iterator[Choice]:
         yield choice
         if max(choice.losses) == 0:
             return
-
-
-def _some(names: Sequence[str]) -> str:
-    """The first few names, and how many more there are."""
-    text = "; ".join(names[:_MAX_NAMES])
-    if len(names) > _MAX_NAMES:
-        text += f" and {len(names) - _MAX_NAMES:,} more"
-    return text
 
 
 def _gains(family: Family) -> dict[str, list[float | None]]:
@@ -109,16 +101,16 @@ def _tiles(family: Family, choices: Sequence[Choice]) -> Iterator[tuple[str, str
 def _warnings(family: Family) -> Iterator[str]:
     invalid = [family.label(study) for study in family.current if study.winner is None]
     if invalid:
-        yield f"No trial is valid on {_some(invalid)}. The figures here are for the other workloads."
+        yield f"No trial is valid on {first_few(invalid)}. The figures here are for the other workloads."
     unfinished = [family.label(study) for study in family.current if not study.result.attributes["finished"]]
     if unfinished:
-        yield f"Running, interrupted or newly merged, so its winner may change: {_some(unfinished)}."
+        yield f"Running, interrupted or newly merged, so its winner may change: {first_few(unfinished)}."
     doubted = defaultdict(list)
     for study in family.compared:
         for doubt in winner_doubts(study.result):
             doubted[doubt].append(family.label(study))
     for doubt, labels in [*doubted.items()][:_MAX_WARNINGS]:
-        yield f"{_some(labels)}: {doubt}"
+        yield f"{first_few(labels)}: {doubt}"
     more = len(doubted) - _MAX_WARNINGS
     if more > 0:
         yield f"And {more:,} more warnings, each on its workload's page."
@@ -205,7 +197,7 @@ def _gaps(family: Family, choice: Choice) -> str:
     return " ".join(
         [
             f"Of what was tried, the closest choice has a valid time on {served:,} of {total:,}.",
-            *(sentences[why].format(_some(labels)) for why, labels in places.items()),
+            *(sentences[why].format(first_few(labels)) for why, labels in places.items()),
         ]
     )
 

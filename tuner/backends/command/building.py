@@ -131,7 +131,7 @@ def run_build(
         raise MachineError(f"command.build: {error} (it runs in {folder})") from None
     accesses = tracer.accesses()
     made = earlier.made | {name for name, stamp in place.stamps().items() if before.get(name) != stamp}
-    originals = {path for name in made if (path := place.original_of(place.folder / name))}
+    originals = place.originals_of(made)
     reads = reads_of(accesses, program.flags, program.path, program.root, originals, is_build=True)
     _require_undisturbed(program, accesses, reads, started_ns)
     failure = None

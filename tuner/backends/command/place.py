@@ -56,6 +56,10 @@ class Place:
         tree = f"{self.tree}/"
         return Path(str(path)[len(tree) - 1 :]) if str(path).startswith(tree) else None
 
+    def originals_of(self, names: Iterable[str | Path]) -> set[Path]:
+        """The user's files that these paths within it stand for."""
+        return {path for name in names if (path := self.original_of(self.folder / name))}
+
     def shown(self, output: str) -> str:
         """With the paths that the user knows."""
         return output.replace(str(self.build_dir), "{build_dir}").replace(str(self.tree), "")

@@ -52,9 +52,7 @@ class ProgramRunner:
                 made = place.unpack(candidate.build.image)
             except OSError as error:
                 raise MachineError(f"cannot write in {self.scratch.parent}: {error.strerror}") from error
-            yield UnpackedProgram(
-                self, run, place, {*filter(None, map(place.original_of, made))}, candidate.build.reads
-            )
+            yield UnpackedProgram(self, run, place, place.originals_of(made), candidate.build.reads)
 
     @contextmanager
     def minding_inputs(self, run: Run) -> Iterator[None]:

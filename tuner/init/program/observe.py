@@ -66,7 +66,7 @@ def _observe(
         built = run_build(program, place, scratch, in_copy=True)
         if built.failure:
             raise TunerError(f"the build fails:\n{_end_of(built.failure.log)}")
-        made = {path for name in built.made if (path := place.original_of(place.folder / name))}
+        made = place.originals_of(built.made)
         unpacked = UnpackedProgram(
             ProgramRunner(None, scratch), Run(run, spec, root, in_copy=True), place, made, {}
         )

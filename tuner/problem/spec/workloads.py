@@ -33,7 +33,7 @@ class Weighted:
 
     workload: Workload
     weight: float | None = None
-    """None where none is given: 1 for a new study, and for a stored one the weight that it has."""
+    """None where none is given. The workload then keeps the weight of its last study, or else gets 1."""
     range: SizeRange | None = None
     """With one, `workload` has its highest size."""
 
