@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -50,6 +51,62 @@ def test_only_matching_kernels_count_and_few_runs_are_made(program):
     assert (best.params, best.time_ms, best.default_ms) == ({"A": 3}, 0.02, 0.06)
     runs = Path(f"{Path.cwd()}.runs").read_text()
     assert [runs.count(a) for a in "123"] == [2 + 1 + 3, 1, 1 + 3]
+
+
+def with_a_long_check(after="", status="0", output="/dev/null"):
+    """Its runs are noted in a cache, and so is each that gets to its end."""
+    note = 'log = fopen("%s/.runs", "a"); fputc(%s + A, log); fclose(log);'
+    return f"""
+        FILE* {note % (Path.home(), "'0'")} fclose(fopen("{output}", "w"));
+        int x = 7; launch("k", 60 / A, 0); copy_back(&x, 4); sleep(1); {after}
+        {note % (Path.home(), "'`'")} return {status};"""
+
+
+@pytest.fixture
+def runs(tmp_path_factory, monkeypatch):
+    """A digit for each run that starts, and the letter of that number if it ends."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    return (Path.home() / ".runs").read_text
+
+
+def test_only_the_default_and_the_winner_run_on_after_their_last_copy(program, runs):
+    best = tuner.optimize(program(with_a_long_check(), run=["sh", "-c", "./p >a.txt && true"])).best
+    assert (best.params, best.time_ms, best.default_ms) == ({"A": 3}, 0.02, 0.06)
+    assert [runs().count(letter) for letter in "abc"] == [1, 0, 1] and "2" in runs()
+
+
+def test_a_leader_that_fails_after_its_last_copy_gives_way(program, runs):
+    after = 'if (A == 4) launch("k", 99, 0); if (A == 5) copy_back(&x, 4);'
+    result = tuner.optimize(program(with_a_long_check(after, "A == 3"), range(1, 6)), sampler="grid")
+    assert statuses(result) == {1: "ok", 2: "ok", 3: "wrong_result", 4: "launch_error", 5: "wrong_result"}
+    assert result.best.params == {"A": 2}
+
+
+@pytest.mark.parametrize("why", ["a later kernel", "a file outside"])
+def test_every_run_goes_to_its_end_where_ending_it_would_lose_something(program, runs, why, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "result"
+    body = with_a_long_check(output=outside) if "file" in why else with_a_long_check('launch("k", 1, 0);')
+    tuner.optimize(program(body, [1]))
+    assert runs() == "1a" * 6
+
+
+def test_a_series_of_single_doubles_may_round_otherwise(program):
+    body = """
+        launch("k", 9, 0);
+        for (int i = 1; i < 900; i++) {
+            double x = 1 / (i + 0.37) * (1 + (A == 2) * 3e-16 + (A == 3 && i == 500) * 1e-3);
+            copy_back(&x, 8);
+        }"""
+    assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "ok", 3: "wrong_result"}
+
+
+@pytest.mark.parametrize("count", [1, 64])
+def test_an_index_beside_a_float_is_not_the_end_of_a_double(program, count):
+    body = f"""
+        struct {{ int index; float value; }} x[{count}];
+        for (int i = 0; i < {count}; i++) x[i].index = 500 + i + (A == 2 && !i), x[i].value = 1.3f + i;
+        launch("k", 9, 0); copy_back(x, sizeof x);"""
+    assert statuses(tuner.optimize(program(body, [1, 2]))) == {1: "ok", 2: "wrong_result"}
 
 
 def test_kernels_that_overlap_count_once():
@@ -158,7 +215,9 @@ def test_without_a_gpu_init_says_so_before_it_builds():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("way", ["plain", "unified", "async", "2d", "symbol", "graph", "child", "reset"])
+@pytest.mark.parametrize(
+    "way", ["plain", "unified", "async", "2d", "symbol", "graph", "child", "reset", "slow"]
+)
 def test_on_a_gpu_each_way_of_copying_back_is_compared(way):
     shutil.copy(ROOT / "tests/programs/copies.cu", ".")
     command = {
@@ -170,3 +229,15 @@ def test_on_a_gpu_each_way_of_copying_back_is_compared(way):
         "ok", "wrong_result", "crash", "launch_error",
     ], [(m.reason, m.log) for m in result.measurements]  # fmt: skip
     assert 0 < result.best.time_ms < 1
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_python_program_with_a_pytorch_extension_is_watched():
+    shutil.copytree(ROOT / "tests/programs/extension", ".", dirs_exist_ok=True)
+    command = {
+        "build": [sys.executable, "setup.py", "build_ext", "--inplace"],
+        "run": [sys.executable, "use.py"], "constants": ["halve.cu"], "kernels": "halve",
+    }  # fmt: skip
+    result = tuner.optimize({"parameters": {"FAULT": [0, 1]}, "command": command}, sampler="grid")
+    assert {m.params["FAULT"]: m.status for m in result.measurements} == {0: "ok", 1: "wrong_result"}
+    assert 0 < result.best.time_ms < 1 and not list(Path().glob("*.so"))

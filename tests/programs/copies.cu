@@ -6,14 +6,14 @@
 #include <cstring>
 #include <string>
 
-const int FAULT = 0;  // 1 changes one value, 2 writes through a null pointer, 3 cannot launch.
+const int FAULT = 0;  // 1 changes one value, 2 writes far out of bounds, 3 cannot launch.
 const int N = 1024;
 
 __device__ float symbol[N];
 
 __global__ void fill(float* values) {
   int i = threadIdx.x;
-  if (FAULT == 2) values = nullptr;
+  if (FAULT == 2) values += 1ll << 40;
   symbol[i] = values[i] = 1 + i / 3.0f + (FAULT == 1 && i == N - 1);
 }
 
@@ -36,10 +36,11 @@ int main(int, char** words) {
   if (way == "graph") {
     cudaGraph_t graph;
     cudaGraphExec_t executable;
-    cudaStreamEndCapture(stream, &graph);
+    if (cudaStreamEndCapture(stream, &graph)) return 0;
     cudaGraphInstantiate(&executable, graph);
     cudaGraphLaunch(executable, stream);
   }
+  if (way == "slow") cudaMemcpy(pageable, values, N * 4, cudaMemcpyDeviceToHost), sleep(1);
   if (way == "reset") cudaDeviceReset();
   if (way == "child") _exit(0);
 }

@@ -59,7 +59,8 @@ def test_a_distance_to_another_tensor(gpu, outcomes):
     distance = gpu.put(torch.tensor([(x.data_ptr() - base.data_ptr()) // 4]))
     tuner.autotune(tiles([256, 512]), ["n"])(increase_at)[blocks](base, distance, N)
     assert x[:N].eq(1).all() and not gap.any()
-    assert "tuned by Triton itself" in outcomes[0].remark
+    # In a worker on a real GPU, that distance may lead into other memory of its own, and strike no fault.
+    assert gpu.is_real or "tuned by Triton itself" in outcomes[0].remark
 
 
 def with_room_for(nbytes, monkeypatch):

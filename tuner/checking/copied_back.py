@@ -1,18 +1,21 @@
 """Compares what two runs of a program have copied back from the GPU. A copy is bytes, and has no type."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from tuner.checking.comparison import describe, errors_of, is_right
 from tuner.checking.tolerance import Arithmetic, by_rounding, plain, sample_of, scale_of
-from tuner.records.command import CopiedBack
+from tuner.records.command import CopiedBack, Copy
 from tuner.records.measurement import Failure
 
 ASSUMED_TERMS = 1024
 """Nothing shows how long a program's sums are. This allows FP32 results to differ by about 2e-4."""
 _WIDEST_OCTAVES = 48
+_FEW_VALUES = 16
+_LARGEST_INDEX = 1 << 24
 _ANOTHER_PROBLEM = "A constant that changes the problem's size cannot be tuned."
 
 
@@ -83,7 +86,13 @@ def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, 
     got = _bytes_of(found)
     wanted = _bytes_of(right.copied)
     hashes = iter([copy for copy in found.copies if copy.hashed])
-    start = 0
+    ends = np.cumsum([0 if copy.hashed else copy.nbytes for copy in copies])
+
+    @cache
+    def alike(nbytes: int) -> np.ndarray:
+        own = (end for end, copy in zip(ends, copies, strict=True) if copy == Copy(nbytes))
+        return np.concatenate([wanted[end - nbytes : end] for end in own])
+
     for number, copy in enumerate(copies, 1):
         name = "the result" if len(copies) == 1 else f"copy_{number}"
         failure = None
@@ -91,18 +100,29 @@ def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, 
             log = "Only the first 2 GiB are kept, so later copies must be equal bit for bit."
             failure = Failure("wrong_result", f"{name} differs from the default's", log=log)
         elif not copy.hashed:
-            part = slice(start, start + copy.nbytes)
-            start = part.stop
+            part = slice(ends[number - 1] - copy.nbytes, ends[number - 1])
             if number not in right.unsteady and not np.array_equal(got[part], wanted[part]):
-                failure = _compared(name, got[part], wanted[part])
+                failure = _compared(name, got[part], wanted[part], alike)
         if failure and number not in right.unsteady:
             yield number, failure
 
 
-def _compared(name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
+def _compared(
+    name: str, got: np.ndarray, wanted: np.ndarray, alike: Callable[[int], np.ndarray]
+) -> Failure | None:
+    """`alike` gives all of the default's copies of one size."""
     if len(got) != len(wanted):
         return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
-    dtype = likely_type(wanted)
+    failure = _compared_as(likely_type(wanted), name, got, wanted)
+    # A double's low half is random bits, so a few doubles may look like floats or integers by chance.
+    if failure and len(wanted) % 8 == 0 and len(wanted) <= 8 * _FEW_VALUES:
+        in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(alike(len(wanted)))
+        if in_a_series or _are_doubles(wanted):
+            return failure if _compared_as(np.dtype(np.float64), name, got, wanted) else None
+    return failure
+
+
+def _compared_as(dtype: np.dtype, name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
     values = wanted.view(dtype)
     expected = plain(values, 0.0, 0.0)
     if dtype.kind == "f":
@@ -126,8 +146,8 @@ def likely_type(data: np.ndarray) -> np.dtype:
         low_halves = pairs.astype(np.uint32).view(np.float32)
         if not (pairs >> 32).any():
             return np.dtype(np.int64)
-        is_single = low_halves.any() and _are_numbers(low_halves)
-        if not is_single and _are_numbers(pairs.view(np.float64)):
+        is_single = _are_numbers(low_halves)
+        if not is_single and _are_doubles(data):
             return np.dtype(np.float64)
     words = sample_of(data.view(np.uint32))
     if _are_numbers(words.view(np.float32)) and not _are_short_values(words):
@@ -135,11 +155,19 @@ def likely_type(data: np.ndarray) -> np.dtype:
     return np.dtype(np.int32)
 
 
+def _are_doubles(data: np.ndarray) -> bool:
+    """An index with a float behind it looks like one, but its low half is a small number."""
+    pairs = sample_of(data.view(np.uint64))
+    low_halves = np.abs(pairs.astype(np.uint32).view(np.int32).astype(np.int64))
+    has_indices = low_halves.any() and low_halves.max() < _LARGEST_INDEX
+    return not has_indices and _are_numbers(pairs.view(np.float64))
+
+
 def _are_numbers(values: np.ndarray) -> bool:
     """Small integers are subnormal as floats, and random bits have any exponent."""
     with np.errstate(all="ignore"):
         sizes = np.abs(values[values != 0].astype(np.float64))
-        largest = 1e30 if len(sizes) >= 16 else 1e12  # A few random words may well look like floats.
+        largest = 1e30 if len(sizes) >= _FEW_VALUES else 1e12  # A few random words may well look like floats.
         usual = sizes[(sizes > 1 / largest) & (sizes < largest)]
     if not len(usual) or len(usual) < 0.95 * len(sizes):
         return False

@@ -56,7 +56,7 @@ def _from_program(build_line: str | None, run_line: str, output: Path | None) ->
 
     build = [] if build_line is None else words_of(build_line, "--build")
     run = words_of(run_line, "--run")
-    output = output or Path(f"{program_name(run_line.split())}.yaml")
+    output = output or Path(f"{program_name(run)}.yaml")
     _require_new(output)
     if output.resolve().parent != Path.cwd().resolve():
         raise InputError(f"-o {output}: the commands start in the spec's folder, so give a name in this one")

@@ -28,8 +28,6 @@ def patch_files(kernel: Kernel, entries: Sequence[TableEntry]) -> dict[str, byte
     edited = constants.edited(params)
     folder = kernel.document.folder
     name = kernel.name
-    if name in ("bash", "sh"):  # A line for a shell names no program.
-        name = Path(kernel.origin).stem
     lines = [f"The winner of `tuner optimize` for {name}: {show_all(params)}"]
     if not all(path.is_relative_to(folder) for path in edited):
         folder = kernel.command.root

@@ -6,6 +6,7 @@ import re
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from tuner.backends.command.building import WritesOutside, words_in_copy
@@ -13,9 +14,9 @@ from tuner.backends.command.copying import copy_root
 from tuner.backends.command.execute import CannotStart, Execution, execute, plain_text
 from tuner.backends.command.files import Stamp, stamp
 from tuner.backends.command.place import Place, new_place
-from tuner.backends.command.reads import name_of, reads_of
+from tuner.backends.command.reads import counts, name_of, reads_of
 from tuner.backends.command.trace import Accesses, Tracer
-from tuner.backends.command.watched import Watched, read_watched, watching
+from tuner.backends.command.watched import Watched, read_watched, was_ended, watching
 from tuner.records.candidate import ProgramCandidate
 from tuner.records.command import BUILD_DIR, Run
 from tuner.records.measurement import Failure
@@ -77,17 +78,25 @@ class UnpackedProgram:
 
     def time_ms(self) -> float:
         """As the program prints it, or its wall time. Raises Failure."""
-        return _judged(self._run, self._execute({}))
+        return self._judged(self._execute({}))
 
-    def watch(self, folder: Path) -> Watched:
-        """Records it into that empty folder. Raises Failure."""
-        execution = self._execute(watching(folder, self._runner.scratch))
+    def watch(self, folder: Path, enough_bytes: int = 0) -> Watched:
+        """Records it into that empty folder, to its end or until it has copied enough. Raises Failure."""
+        execution = self._execute(watching(folder, self._runner.scratch, enough_bytes))
         try:
-            _judged(self._run, execution)
+            self._judged(replace(execution, status=0) if was_ended(folder) else execution)
         except Failure as failure:
             log = "\n".join(filter(None, [failure.log, _kernels_fault(folder)]))
             raise Failure(failure.status, failure.reason, log=log) from None
         return read_watched(folder)
+
+    def keeps_to_its_copy(self, watched_in: Path) -> bool:
+        """Whether the last run has written nothing that outlasts it, so that ending it early does no harm."""
+        root = self._run.root
+        outside = [path for path in self.accesses.written if not path.is_relative_to(root)]
+        return self._run.in_copy and all(
+            path.parent == watched_in or not counts(path, root) for path in outside
+        )
 
     def _execute(self, environment: Mapping[str, str]) -> Execution:
         run = self._run
@@ -106,11 +115,14 @@ class UnpackedProgram:
             raise InputError(f"command.run: {error} (it runs in {run.folder})") from None
         self.accesses = tracer.accesses()
         self._note_reads()
+        return execution
+
+    def _judged(self, execution: Execution) -> float:
         if execution.status:
             self._require_own_fault(execution)
         else:
             self._require_own_files()
-        return execution
+        return _time_of(self._run, execution)
 
     def _note_reads(self) -> None:
         run = self._run
@@ -150,8 +162,8 @@ def _kernels_fault(folder: Path) -> str:
     return ""
 
 
-def _judged(run: Run, outcome: Execution) -> float:
-    """Its time in ms. Raises Failure."""
+def _time_of(run: Run, outcome: Execution) -> float:
+    """In ms. Raises Failure."""
     output = plain_text(outcome.output)
     log = output.strip()[-_LOG_CHARACTERS:]
     if outcome.status:

@@ -4,14 +4,18 @@
  *   PID.log    a line for each event
  *   PID.times  for each launch: its start and end in ns, and the number of its kernel's `kernel` line
  *   PID.data   the copies, one after another
+ *
+ * With $TUNER_ENOUGH, it ends the whole command once this process has copied back that many bytes.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "watch.h"
@@ -55,7 +59,8 @@ typedef struct GraphCopy {
 
 static pid_t owner;
 static int log_file, times_file, data_file;
-static size_t kept_bytes;
+static size_t kept_bytes, copied_bytes, enough_bytes;
+static struct timespec copied_at;
 static GraphCopy* graph_copies;
 static int has_launched, has_failed, has_managed;
 static pthread_mutex_t copies_lock = PTHREAD_MUTEX_INITIALIZER, times_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -171,6 +176,9 @@ static void keep(Region region) {
   } else {
     dprintf(log_file, "hashed %zu %llx\n", bytes, (unsigned long long)hash);
   }
+  copied_bytes += bytes;
+  has_launched = 0; /* So the log shows whether a kernel follows the last copy. */
+  clock_gettime(CLOCK_REALTIME, &copied_at);
 }
 
 /* Waits for the stream. Returns 0 where it is only being captured into a graph, so that nothing was copied. */
@@ -284,6 +292,20 @@ static void finish_kernels(void) {
   cupti.flush(FLUSH_FORCED);
 }
 
+static void finish(void) {
+  if (getpid() != owner) return; /* A forked child. */
+  owner = 0;
+  is_own_call = 1;
+  finish_kernels();
+  dprintf(log_file, "end %.3f\n", copied_at.tv_sec + copied_at.tv_nsec / 1e9);
+}
+
+static void end_command(void) {
+  finish();
+  dprintf(log_file, "enough\n");
+  kill(0, SIGKILL);
+}
+
 static void after_call(const char* function, void* const* arguments, int error) {
   int is_launch = strstr(function, "Launch") != NULL;
   if (error && (is_launch || is_kernels_fault(error))) fail(function, error);
@@ -296,6 +318,7 @@ static void after_call(const char* function, void* const* arguments, int error) 
     after_graph_call(function, arguments);
     pthread_mutex_unlock(&copies_lock);
   }
+  if (enough_bytes && copied_bytes == enough_bytes) end_command();
 }
 
 static void on_call(void* unused, int domain, uint32_t number, const ApiCall* call) {
@@ -310,14 +333,6 @@ static void on_call(void* unused, int domain, uint32_t number, const ApiCall* ca
     finish_kernels();
   }
   is_own_call = 0;
-}
-
-static void finish(void) {
-  if (getpid() != owner) return; /* A forked child. */
-  owner = 0;
-  is_own_call = 1;
-  finish_kernels();
-  dprintf(log_file, "end\n");
 }
 
 /* Starting */
@@ -338,6 +353,7 @@ int InitializeInjection(void) {
   log_file = open_file("log");
   times_file = open_file("times");
   data_file = open_file("data");
+  enough_bytes = strtoull(getenv("TUNER_ENOUGH"), NULL, 10);
 
   /* PyTorch has loaded a CUPTI of its own, and two would not work side by side. */
   const char* path = getenv("TUNER_CUPTI");

@@ -29,6 +29,12 @@ class Watched:
     results: list[CopiedBack] = field(default_factory=list)
     """One for each process that copied anything, in the order in which they started."""
     has_managed_memory: bool = False
+    done_at: float | None = None
+    """The clock's time of the last copy, if one process alone used the GPU, and no kernel followed."""
+
+    @property
+    def copied_bytes(self) -> int:
+        return sum(copy.nbytes for copied in self.results for copy in copied.copies)
 
     def matching(self, pattern: str) -> dict[str, np.ndarray]:
         return {
@@ -52,18 +58,28 @@ class Watched:
         return Counter({name: int(np.diff(rows).sum()) for name, rows in self.matching("").items()})
 
 
-def watching(folder: Path, scratch: Path) -> dict[str, str]:
-    """The environment in which a program is recorded into `folder`."""
+def watching(folder: Path, scratch: Path, enough_bytes: int = 0) -> dict[str, str]:
+    """The environment in which a program is recorded into `folder`.
+
+    With `enough_bytes`, it is ended once it has copied back so many.
+    """
     return {
         "CUDA_INJECTION64_PATH": str(library("watch", scratch)),
         "TUNER_CUPTI": find_cupti(),
         "TUNER_WATCH": str(folder),
+        "TUNER_ENOUGH": str(enough_bytes),
     }
+
+
+def was_ended(folder: Path) -> bool:
+    """Whether the watcher has ended the run, whose exit status then says nothing."""
+    return any(b"\nenough\n" in log.read_bytes() for log in folder.glob("*.log"))
 
 
 def read_watched(folder: Path) -> Watched:
     """Raises Failure if a kernel has failed, or has no time."""
     watched = Watched()
+    ends = []
     for log in sorted(folder.glob("*.log"), key=lambda path: int(path.stem)):
         events = [line.partition(" ")[::2] for line in log.read_text(errors="replace").splitlines()]
         _require_success(dict(events), folder)
@@ -79,6 +95,10 @@ def read_watched(folder: Path) -> Watched:
         copies = [_copy_of(detail) for kind, detail in events if kind in ("copy", "hashed")]
         if copies:
             watched.results.append(CopiedBack(log.with_suffix(".data"), tuple(copies)))
+        work = [kind for kind, _ in events if kind in ("launched", "copy", "hashed")]
+        if work:
+            ends.append(None if work[-1] == "launched" else float(dict(events).get("end", 0)) or None)
+    watched.done_at = ends[0] if len(ends) == 1 else None
     return watched
 
 

@@ -88,7 +88,7 @@ def _observe(
         ),
         watched.shares(),
         {name: len(rows) for name, rows in watched.matching("").items()},
-        sum(copy.nbytes for copied in watched.results for copy in copied.copies),
+        watched.copied_bytes,
     )
 
 

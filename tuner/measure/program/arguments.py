@@ -1,14 +1,21 @@
 """A program makes its own data. Where its kernels are watched, the default's results are the right ones."""
 
+import time
+
+from tuner.backends.command.watched import Watched
 from tuner.checking.copied_back import RightResults, steady_part
 from tuner.checking.default_results import NoReference
 from tuner.measure.arguments import Arguments, Runner
+from tuner.measure.program.worker import Expected, Recording
 from tuner.measure.supervision import FIRST_PROGRAM_S
 from tuner.problem.spec.problem import ProgramProblem
 from tuner.records.checked_against import DEFAULTS_RESULTS, EXIT_STATUS
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.values import Configuration
 from tuner.system.errors import TunerError
+
+WORTH_SPARING_S = 0.5
+"""A program that goes on for so long after its last copy, as for a check on the CPU, is ended there."""
 
 _IF_IT_CHECKS = (
     "so a wrong configuration could win. If the program checks its own results, and ends with a status other "
@@ -23,31 +30,45 @@ class ProgramsOwn(Arguments):
         self._problem = problem
         self._section = problem.command.section
         self._timeout_s = timeout_s or FIRST_PROGRAM_S
-        self._right: list[RightResults] | None = [] if self._section.kernels is None else None
+        self.expected = Expected() if self._section.kernels is None else None
+        """None until the default has run."""
+        self.whole_run_s = 0.0
 
     @property
     def checked_against(self) -> str | None:
-        """None until the default has run."""
-        if self._right is None:
+        if self.expected is None:
             return None
-        return DEFAULTS_RESULTS if self._right else EXIT_STATUS
+        return DEFAULTS_RESULTS if self.expected.right else EXIT_STATUS
 
     def load(self, runner: Runner, configuration: Configuration | None = None) -> None:
-        if self._right is None:
-            self._right = self._from_default(runner)
+        if self.expected is None:
+            self.expected = self._from_default(runner)
         if not runner.measurer.holds(self):
-            runner.measurer.hold(self, self._right)
+            runner.measurer.hold(self, [self.expected])
 
-    def _from_default(self, runner: Runner) -> list[RightResults]:
+    def _from_default(self, runner: Runner) -> Expected:
+        first = self._record(runner, 0)
+        self.whole_run_s = first.seconds
+        # Only winners run to the end, and for several workloads a compromise may be shipped.
+        may_end = first.spare_s >= WORTH_SPARING_S and not self._problem.workload
+        enough_bytes = first.watched.copied_bytes if may_end else 0
+        time.sleep(1 - time.time() % 1)  # Programs seed their data with the clock's second.
+        right = self._right_results(first.watched, self._record(runner, enough_bytes).watched)
+        return Expected(right, 0 if self.warnings else enough_bytes)
+
+    def _record(self, runner: Runner, enough_bytes: int) -> Recording:
         default = self._problem.first
         try:
             candidate = runner.candidate(default)
             runner.measurer.open()
-            arguments = candidate, self._problem.command.shared, self._timeout_s
-            first, second = runner.measurer.call("record_twice", *arguments, timeout_s=self._timeout_s)
+            arguments = candidate, self._problem.command.shared, enough_bytes, self._timeout_s
+            return runner.measurer.call("record", *arguments, timeout_s=self._timeout_s)
         except Failure as failure:
             message = f"the program fails as it is ({failure.status}), so there is nothing to compare with"
             raise NoReference(Measurement(default, "ok").failed(failure), message) from failure
+
+    def _right_results(self, first: Watched, second: Watched) -> list[RightResults]:
+        """Leaves a warning wherever they are not all that the program computes."""
         right = steady_part(first.results, second.results) or []
         unsteady = sum(len(results.unsteady) for results in right)
         copies = sum(len(copied.copies) for copied in first.results)

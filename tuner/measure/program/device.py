@@ -16,6 +16,7 @@ from tuner.measure.inspector import HOUSEKEEPING_S
 from tuner.measure.live import LiveDevice
 from tuner.measure.options import MeasureOptions
 from tuner.measure.program.arguments import ProgramsOwn
+from tuner.measure.supervision import PROGRAM_MULTIPLE
 from tuner.measure.timing import ProgramPolicy, WatchedPolicy
 from tuner.problem.spec.problem import ProgramProblem
 from tuner.problem.subject import READS, Subject
@@ -32,7 +33,7 @@ WATCHED_FINALISTS = 3
 
 def options_for(problem: ProgramProblem, options: MeasureOptions) -> MeasureOptions:
     kind = ProgramPolicy if problem.command.section.kernels is None else WatchedPolicy
-    return replace(options, policy=kind(iters=options.policy.iters))
+    return replace(options, policy=kind(iters=options.policy.iters), vets_all_finalists=False)
 
 
 def require_watching(on_gpu: bool) -> None:
@@ -69,6 +70,7 @@ class ProgramDevice(LiveDevice):
         super().__init__(
             devices, subject, problem, ProgramsOwn(problem, options.timeout_s), AllOf([]), options
         )
+        self._default = problem.first
         self._reads: dict[str, str] = {}
         self._written: set[str] = set()
         self._notes: dict[str, Any] = {READS: {}}
@@ -88,6 +90,17 @@ class ProgramDevice(LiveDevice):
         if self.arguments.checked_against:
             self._notes[checked_against.ATTRIBUTE] = self.arguments.checked_against
         return measurement
+
+    def vet(self, configuration: Configuration, best_ms: float) -> None:
+        """Where runs are ended at their last copy, it must pass the program's own check in a whole one."""
+        self.arguments.load(self)
+        expected = self.arguments.expected
+        if expected and expected.enough_bytes and configuration != self._default:
+            super().vet(configuration, best_ms)
+
+    def _timeout_s(self, best_ms: float) -> float:
+        usual_s = super()._timeout_s(best_ms)
+        return self._options.timeout_s or max(usual_s, PROGRAM_MULTIPLE * self.arguments.whole_run_s)
 
     def notes(self) -> dict[str, Any]:
         return dict(self._notes)

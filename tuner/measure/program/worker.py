@@ -1,9 +1,10 @@
-"""The measuring worker of a whole program. Every run is checked, so none is made only for that."""
+"""The measuring worker of a whole program. Every run is timed, and checked as far as it goes."""
 
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -18,6 +19,26 @@ from tuner.measure.worker import Baseline, Instructions, Report, TimingWorker
 from tuner.records.build import Build
 from tuner.records.candidate import Candidate, ProgramCandidate
 from tuner.records.hardware import Hardware
+from tuner.records.measurement import Failure
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What the default has shown of a watched run."""
+
+    right: Sequence[RightResults] = ()
+    enough_bytes: int = 0
+    """If not 0, a run that is made for its time is ended once it has copied back so many."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One run of the default."""
+
+    watched: Watched
+    seconds: float
+    spare_s: float
+    """How much sooner it could have been ended, with all its results and no harm."""
 
 
 class ProgramInspector:
@@ -25,24 +46,29 @@ class ProgramInspector:
 
     has_arrays = False
 
-    def __init__(self, runner: ProgramRunner, right: Sequence[RightResults]) -> None:
+    def __init__(self, runner: ProgramRunner, expected: Expected) -> None:
         self._runner = runner
-        self._right = right
+        self._expected = expected
 
     @contextmanager
-    def bound(self, candidate: Candidate) -> Iterator[Launcher]:
+    def bound(self, candidate: Candidate, *, whole: bool = False) -> Iterator[Launcher]:
         """The launcher returns the time in ms."""
         assert isinstance(candidate, ProgramCandidate)
         kernels = candidate.run.kernels
         with self._runner.unpacked(candidate) as program:
-            yield program.time_ms if kernels is None else partial(self._kernels_ms, program, kernels)
+            yield program.time_ms if kernels is None else partial(self._kernels_ms, program, kernels, whole)
 
-    def _kernels_ms(self, program: UnpackedProgram, kernels: str) -> float:
+    def _kernels_ms(self, program: UnpackedProgram, kernels: str, whole: bool) -> float:
+        expected = self._expected
         with tempfile.TemporaryDirectory(dir=self._runner.scratch) as folder:
-            watched = program.watch(Path(folder))
+            watched = program.watch(Path(folder), 0 if whole else expected.enough_bytes)
             time_ms = watched.time_ms(kernels)
-            if self._right:
-                require_right(watched.results, self._right)
+            if expected.right:
+                require_right(watched.results, expected.right)
+        if expected.enough_bytes and watched.done_at is None:
+            raise Failure(
+                "launch_error", "it still uses the GPU after the default's last copy, so it has no time"
+            )
         return time_ms
 
     def before_timing(self, launch: Launcher, evidence: Evidence) -> None:
@@ -55,6 +81,8 @@ class ProgramInspector:
 class ProgramWorker(TimingWorker):
     """A `Measurer` calls it in its worker process."""
 
+    _inspector: ProgramInspector
+
     def open(self, backend: Backend, gpu: int | None, hardware: Hardware, helpers: Build | None) -> None:
         self._take(hardware)
         self._runner = ProgramRunner(gpu, self._scratch)
@@ -65,35 +93,35 @@ class ProgramWorker(TimingWorker):
 
             self._monitor = Monitor(hardware.uuid)
 
-    def load(self, right: Sequence[RightResults]) -> None:
-        self._inspector = ProgramInspector(self._runner, right)
+    def load(self, held: Sequence[Expected]) -> None:
+        (expected,) = held
+        self._inspector = ProgramInspector(self._runner, expected)
 
     def measure(self, candidate: Candidate, instructions: Instructions) -> Report:
         self._started = time.monotonic()
         return super().measure(candidate, instructions)
 
-    def record_twice(self, candidate: ProgramCandidate, folder: Path, timeout_s: float) -> list[Watched]:
-        """Two runs that differ in the clock's second, since programs seed their data with that."""
-        runs: list[Watched] = []
+    def record(
+        self, candidate: ProgramCandidate, shared: Path, enough_bytes: int, timeout_s: float
+    ) -> Recording:
+        folder = Path(tempfile.mkdtemp(dir=shared))
         with self._runner.unpacked(candidate) as program:
-            for _ in range(2):
-                time.sleep(1 - time.time() % 1 if runs else 0)
-                self._deadline.allow(timeout_s)
-                runs.append(program.watch(Path(tempfile.mkdtemp(dir=folder))))
-                runs[-1].time_ms(candidate.run.kernels or "")
-        self._deadline.allow(HOUSEKEEPING_S)
-        return runs
+            self._deadline.allow(timeout_s)
+            started = time.time()
+            watched = program.watch(folder, enough_bytes)
+            ended = time.time()
+            self._deadline.allow(HOUSEKEEPING_S)
+        watched.time_ms(candidate.run.kernels or "")
+        spare_s = ended - watched.done_at if watched.done_at and program.keeps_to_its_copy(folder) else 0
+        return Recording(watched, ended - started, spare_s)
 
     def check(self, candidate: Candidate, instructions: Instructions) -> Report:
-        with self._inspector.bound(candidate) as launch:
+        """One run to its end."""
+        with self._inspector.bound(candidate, whole=True) as launch:
             self._sample(cast(Timer, launch), instructions)
         return Report()
 
-    def check_all(self, candidate: Candidate, instructions: Instructions) -> Report:
-        return self.check(candidate, instructions)
-
-    def vet(self, candidate: Candidate, instructions: Instructions) -> Report:
-        return Report()
+    check_all = vet = check
 
     def files_used(self) -> tuple[dict[str, str], set[str]]:
         """What its runs have read, and what they have written."""
