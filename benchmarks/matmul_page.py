@@ -21,11 +21,11 @@ def shape_of(row: dict[str, Any]) -> str:
 
 
 def table(name: str) -> Iterator[list[str]]:
-    yield ["Shapes", "Tuned in", *PEERS.values()]
-    yield ["---", *["--:"] * (1 + len(PEERS))]
+    yield ["Shapes", *PEERS.values()]
+    yield ["---", *["--:"] * len(PEERS)]
     for shapes, summary in read(name)["sets"].items():
         ratios = [f"**{summary[peer]['mean']:.3f}** ({summary[peer]['lowest']:.2f})" for peer in PEERS]
-        yield [f"`{shapes}`", f"{summary['tuning_s']:.0f} s", *ratios]
+        yield [f"`{shapes}`", *ratios]
 
 
 def plot(results: dict[str, Any]) -> None:

@@ -12,8 +12,9 @@ from support import cli, start, statuses, wait_for
 import tuner
 from tuner.backends.command.execute import KEPT_MIB, Execution, execute
 from tuner.backends.command.place import Place
-from tuner.backends.command.running import _time_of
+from tuner.backends.command.running import _judged
 from tuner.backends.registry import load_kernel, problems_without_device
+from tuner.problem.spec.command import program_name
 from tuner.records.build import Build
 from tuner.records.command import Run
 from tuner.records.measurement import Failure
@@ -178,7 +179,7 @@ def test_a_program_that_writes_a_file_that_counts_as_its_input_is_flagged():
 @pytest.mark.parametrize("output", ["took 1.5e+03", "took 1,500", "took 0.0", "took 1.2.3", "nothing"])
 def test_a_time_that_cannot_be_right_is_no_time(output):
     with pytest.raises(Failure) as raised:
-        _time_of(Run(("prog",), Path(), Path(), TOOK), Execution(0, output, 1))
+        _judged(Run(("prog",), Path(), Path(), TOOK), Execution(0, output, 1))
     assert raised.value.status == "launch_error" and raised.value.log == output
 
 
@@ -187,7 +188,7 @@ def test_a_time_that_cannot_be_right_is_no_time(output):
     [(r",([\d.]+),", "64,2.5,7"), (TOOK, "It took 2.5."), (r"^t=(\S+)$", "x\r\n\x1b[1mt=25e-1\x1b[0m\r\n")],
 )
 def test_a_time_is_found_in_a_row_a_sentence_and_colours(pattern, output):
-    assert _time_of(Run(("prog",), Path(), Path(), pattern), Execution(0, output, 1)) == 2.5
+    assert _judged(Run(("prog",), Path(), Path(), pattern), Execution(0, output, 1)) == 2.5
 
 
 def test_of_endless_output_both_ends_are_kept():
@@ -243,3 +244,18 @@ def test_on_a_machine_with_a_gpu_the_study_is_of_that_gpu():
     on_gpu = cli("optimize", spec, "--json").first
     assert on_gpu["best"]["time_ms"] == on_gpu["device"]["sm_count"] > 0
     assert cli("optimize", spec, "--device=cpu", "--json").json["results"][0]["device"]["arch"] == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "./p 4 > a.txt",
+        "cat in.txt | ./p",
+        "cd build/ && ./p",
+        "./p|tee a",
+        "OMP=1 p",
+        "python p.py 2>log.txt",
+    ],
+)
+def test_a_shell_line_is_named_after_its_program(line):
+    assert program_name(["bash", "-ec", line]) == program_name(["/bin/sh", "-c", line]) == "p"

@@ -15,9 +15,11 @@ from support import ROOT, cli, statuses
 
 import tuner
 from tuner.backends.command.watched import Watched
-from tuner.checking.copied_back import likely_type
+from tuner.checking.copied_back import RightResults, likely_type, require_right
 from tuner.init.program import observe
 from tuner.measure.program import device
+from tuner.records.command import CopiedBack, Copy
+from tuner.records.measurement import Failure
 
 
 @pytest.fixture(scope="session")
@@ -53,41 +55,43 @@ def test_only_matching_kernels_count_and_few_runs_are_made(program):
     assert [runs.count(a) for a in "123"] == [2 + 1 + 3, 1, 1 + 3]
 
 
-def with_a_long_check(after="", status="0", output="/dev/null"):
-    """Its runs are noted in a cache, and so is each that gets to its end."""
-    note = 'log = fopen("%s/.runs", "a"); fputc(%s + A, log); fclose(log);'
-    return f"""
-        FILE* {note % (Path.home(), "'0'")} fclose(fopen("{output}", "w"));
-        int x = 7; launch("k", 60 / A, 0); copy_back(&x, 4); sleep(1); {after}
-        {note % (Path.home(), "'`'")} return {status};"""
+START = 'launch("k", 60 / A, 0); int x = 7; copy_back(&x, 4); usleep(700000);'
 
 
-@pytest.fixture
-def runs(tmp_path_factory, monkeypatch):
-    """A digit for each run that starts, and the letter of that number if it ends."""
-    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    return (Path.home() / ".runs").read_text
+def test_only_the_default_and_the_winner_run_on_after_their_last_copy(program):
+    """A=2 would fail at its end. Each run leaves a lock until then, in its folder and in TMPDIR."""
+    locks = 'if (mkdir("lock", 0700) || chdir(getenv("TMPDIR")) || mkdir("lock", 0700)) return 1;'
+    spec = program(f'{locks} {START} rmdir("lock"); return A == 2;', before="#include <sys/stat.h>")
+    ran = cli("optimize", spec)
+    assert "A=3" in ran.out and "3.00×" in ran.out and "3 ok" in ran.out and "last copy" in ran.err
+    for flags in [], ["--thorough"]:
+        assert "wrong_result" in cli("run", spec, "--set", "A=2", *flags).out
 
 
-def test_only_the_default_and_the_winner_run_on_after_their_last_copy(program, runs):
-    best = tuner.optimize(program(with_a_long_check(), run=["sh", "-c", "./p >a.txt && true"])).best
-    assert (best.params, best.time_ms, best.default_ms) == ({"A": 3}, 0.02, 0.06)
-    assert [runs().count(letter) for letter in "abc"] == [1, 0, 1] and "2" in runs()
-
-
-def test_a_leader_that_fails_after_its_last_copy_gives_way(program, runs):
-    after = 'if (A == 4) launch("k", 99, 0); if (A == 5) copy_back(&x, 4);'
-    result = tuner.optimize(program(with_a_long_check(after, "A == 3"), range(1, 6)), sampler="grid")
+def test_a_leader_that_fails_after_its_last_copy_gives_way(program):
+    after = 'if (A == 2 || A == 4) launch(A == 4 ? "k" : "tidy", 99, 0); if (A == 5) copy_back(&x, 4);'
+    spec = program(f"{START} {after} return A == 3;", range(1, 6), kernels="^k")
+    result = tuner.optimize(spec, sampler="grid")
     assert statuses(result) == {1: "ok", 2: "ok", 3: "wrong_result", 4: "launch_error", 5: "wrong_result"}
     assert result.best.params == {"A": 2}
 
 
-@pytest.mark.parametrize("why", ["a later kernel", "a file outside"])
-def test_every_run_goes_to_its_end_where_ending_it_would_lose_something(program, runs, why, tmp_path_factory):
-    outside = tmp_path_factory.mktemp("outside") / "result"
-    body = with_a_long_check(output=outside) if "file" in why else with_a_long_check('launch("k", 1, 0);')
-    tuner.optimize(program(body, [1]))
-    assert runs() == "1a" * 6
+@pytest.mark.parametrize(
+    ("rest", "run"),
+    [
+        ('launch("k", 1, 0);', ["./p"]),
+        ('chdir(getenv("HOME")); fopen(".history", "w");', ["./p"]),
+        ('chdir(getenv("HOME")); mkdir("lock", 0700); rmdir("lock");', ["./p"]),
+        ("", ["sh", "-c", "timeout 60 ./p || exit 1"]),
+    ],
+)
+def test_every_run_goes_to_its_end_where_the_rest_may_matter(
+    program, rest, run, tmp_path_factory, monkeypatch
+):
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    spec = program(f"{START} {rest} return A == 1;", [2, 1], before="#include <sys/stat.h>", run=run)
+    Path("p.c").write_text(Path("p.c").read_text().replace("#define A 1", "#define A 2"))
+    assert statuses(tuner.optimize(spec, sampler="grid")) == {2: "ok", 1: "wrong_result"}
 
 
 def test_a_series_of_single_doubles_may_round_otherwise(program):
@@ -100,13 +104,43 @@ def test_a_series_of_single_doubles_may_round_otherwise(program):
     assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "ok", 3: "wrong_result"}
 
 
+def compared(wanted, got):
+    def copied(name, values):
+        values.tofile(name)
+        return CopiedBack(Path(name), (Copy(values.nbytes),))
+
+    try:
+        require_right([copied("got", got)], [RightResults(copied("wanted", wanted))])
+    except Failure:
+        return False
+    return True
+
+
+def test_one_wrong_value_among_a_few_floats_never_passes_for_a_doubles_rounding():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        wanted = (rng.uniform(1, 2, 2 * rng.integers(1, 17)) * 2.0 ** rng.integers(-2, 3)).astype("f4")
+        wanted[rng.integers(len(wanted))] *= 8
+        got = wanted.copy()
+        got[rng.integers(len(got))] *= 1.02
+        assert not compared(wanted, got)
+
+
+def test_doubles_at_and_near_round_numbers_may_round_otherwise():
+    rng = np.random.default_rng(0)
+    solution = np.arange(1.0, 201)
+    one, other = (solution * (1 + 1e-14 * rng.normal(size=200)) for _ in range(2))
+    assert compared(one, other) and compared(solution, one) and compared(np.ones(1), np.ones(1) + 2e-16)
+    assert not compared(one, other + 1e-6)
+
+
+@pytest.mark.parametrize(("index", "value"), [(500, 1.3), (500, 3.0), (-1, 1.3)])
 @pytest.mark.parametrize("count", [1, 64])
-def test_an_index_beside_a_float_is_not_the_end_of_a_double(program, count):
-    body = f"""
-        struct {{ int index; float value; }} x[{count}];
-        for (int i = 0; i < {count}; i++) x[i].index = 500 + i + (A == 2 && !i), x[i].value = 1.3f + i;
-        launch("k", 9, 0); copy_back(x, sizeof x);"""
-    assert statuses(tuner.optimize(program(body, [1, 2]))) == {1: "ok", 2: "wrong_result"}
+def test_an_index_beside_a_float_is_not_the_end_of_a_double(index, value, count):
+    wanted = np.array([(index, value)] * count, "i4,f4")
+    got = wanted.copy()
+    got["f0"][0] += 1 if index >= 0 else -1
+    assert not compared(wanted, got)
 
 
 def test_kernels_that_overlap_count_once():

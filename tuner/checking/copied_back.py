@@ -15,6 +15,8 @@ ASSUMED_TERMS = 1024
 """Nothing shows how long a program's sums are. This allows FP32 results to differ by about 2e-4."""
 _WIDEST_OCTAVES = 48
 _FEW_VALUES = 16
+_STEPS_IN_DOUBT = 1024
+"""So many of a double's least steps are within the tolerance even if its low half is a float."""
 _LARGEST_INDEX = 1 << 24
 _ANOTHER_PROBLEM = "A constant that changes the problem's size cannot be tuned."
 
@@ -117,8 +119,9 @@ def _compared(
     # A double's low half is random bits, so a few doubles may look like floats or integers by chance.
     if failure and len(wanted) % 8 == 0 and len(wanted) <= 8 * _FEW_VALUES:
         in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(alike(len(wanted)))
-        if in_a_series or _are_doubles(wanted):
-            return failure if _compared_as(np.dtype(np.float64), name, got, wanted) else None
+        steps = got.view(np.int64) - wanted.view(np.int64)
+        if (in_a_series or _are_doubles(wanted)) and (abs(steps.astype(float)) <= _STEPS_IN_DOUBT).all():
+            return None
     return failure
 
 
@@ -158,9 +161,12 @@ def likely_type(data: np.ndarray) -> np.dtype:
 def _are_doubles(data: np.ndarray) -> bool:
     """An index with a float behind it looks like one, but its low half is a small number."""
     pairs = sample_of(data.view(np.uint64))
-    low_halves = np.abs(pairs.astype(np.uint32).view(np.int32).astype(np.int64))
-    has_indices = low_halves.any() and low_halves.max() < _LARGEST_INDEX
-    return not has_indices and _are_numbers(pairs.view(np.float64))
+    low = pairs.astype(np.uint32).view(np.int32).astype(np.int64)
+    may_be_indices = np.abs(low).max() < _LARGEST_INDEX
+    # So is that of a double near a round number, whose high half ends in zeros, or just below it in ones.
+    is_near_round = np.mean(pairs >> 32 & 0xFF == np.where(low < 0, 0xFF, 0)) > 0.95
+    is_round = is_near_round and (low.min() < 0 or not low.any())
+    return bool(is_round or not may_be_indices) and _are_numbers(pairs.view(np.float64))
 
 
 def _are_numbers(values: np.ndarray) -> bool:

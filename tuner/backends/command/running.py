@@ -3,10 +3,10 @@
 import math
 import os
 import re
+import tempfile
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from tuner.backends.command.building import WritesOutside, words_in_copy
@@ -14,9 +14,9 @@ from tuner.backends.command.copying import copy_root
 from tuner.backends.command.execute import CannotStart, Execution, execute, plain_text
 from tuner.backends.command.files import Stamp, stamp
 from tuner.backends.command.place import Place, new_place
-from tuner.backends.command.reads import counts, name_of, reads_of
+from tuner.backends.command.reads import name_of, reads_of
 from tuner.backends.command.trace import Accesses, Tracer
-from tuner.backends.command.watched import Watched, read_watched, was_ended, watching
+from tuner.backends.command.watched import Watched, read_watched, watching
 from tuner.records.candidate import ProgramCandidate
 from tuner.records.command import BUILD_DIR, Run
 from tuner.records.measurement import Failure
@@ -25,6 +25,7 @@ from tuner.system.files import lack_of_room
 from tuner.system.process import describe_exit
 
 _LOG_CHARACTERS = 2000
+_NO_FILE_OF_THE_USERS = re.compile(r"/(?:dev/(?!shm/)|proc/|sys/)|.*/__pycache__(?:/|$)")
 _NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
 
 
@@ -78,27 +79,31 @@ class UnpackedProgram:
 
     def time_ms(self) -> float:
         """As the program prints it, or its wall time. Raises Failure."""
-        return self._judged(self._execute({}))
+        return _judged(self._run, self._execute({}))
 
     def watch(self, folder: Path, enough_bytes: int = 0) -> Watched:
         """Records it into that empty folder, to its end or until it has copied enough. Raises Failure."""
-        execution = self._execute(watching(folder, self._runner.scratch, enough_bytes))
+        scratch = self._runner.scratch
+        with tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True) as temporary:
+            variables = {**watching(folder, scratch, enough_bytes), "TMPDIR": temporary}
+            execution = self._execute(variables, is_whole=not enough_bytes)
         try:
-            self._judged(replace(execution, status=0) if was_ended(folder) else execution)
+            _judged(self._run, execution)
         except Failure as failure:
             log = "\n".join(filter(None, [failure.log, _kernels_fault(folder)]))
             raise Failure(failure.status, failure.reason, log=log) from None
         return read_watched(folder)
 
     def keeps_to_its_copy(self, watched_in: Path) -> bool:
-        """Whether the last run has written nothing that outlasts it, so that ending it early does no harm."""
-        root = self._run.root
-        outside = [path for path in self.accesses.written if not path.is_relative_to(root)]
+        """Whether the last run has changed nothing that outlasts it, so that ending it early does no harm."""
+        drivers_cache = Path(os.environ.get("CUDA_CACHE_PATH") or Path.home() / ".nv")
+        harmless = (self._run.root, watched_in, drivers_cache)
         return self._run.in_copy and all(
-            path.parent == watched_in or not counts(path, root) for path in outside
+            _NO_FILE_OF_THE_USERS.match(str(path)) or any(map(path.is_relative_to, harmless))
+            for path in self.accesses.written | self.accesses.changed
         )
 
-    def _execute(self, environment: Mapping[str, str]) -> Execution:
+    def _execute(self, environment: Mapping[str, str], *, is_whole: bool = True) -> Execution:
         run = self._run
         runner = self._runner
         place = self._place
@@ -115,14 +120,13 @@ class UnpackedProgram:
             raise InputError(f"command.run: {error} (it runs in {run.folder})") from None
         self.accesses = tracer.accesses()
         self._note_reads()
-        return execution
-
-    def _judged(self, execution: Execution) -> float:
         if execution.status:
             self._require_own_fault(execution)
         else:
             self._require_own_files()
-        return _time_of(self._run, execution)
+            if is_whole:
+                self._require_edits_read()
+        return execution
 
     def _note_reads(self) -> None:
         run = self._run
@@ -140,12 +144,14 @@ class UnpackedProgram:
 
     def _require_own_files(self) -> None:
         """Else every configuration would get the time of the user's own build."""
-        run = self._run
         for path in sorted(self._made & self.accesses.uncopied):
             raise InputError(
                 f"the program uses {path} itself, and not the one that was built in the private copy; "
                 "start it by a relative path, and do not install it from this folder"
             )
+
+    def _require_edits_read(self) -> None:
+        run = self._run
         for path in run.edited if self.accesses.programs else ():
             if path not in self.accesses.read and name_of(path, run.folder) not in self._read_by_build:
                 raise Failure(
@@ -162,8 +168,8 @@ def _kernels_fault(folder: Path) -> str:
     return ""
 
 
-def _time_of(run: Run, outcome: Execution) -> float:
-    """In ms. Raises Failure."""
+def _judged(run: Run, outcome: Execution) -> float:
+    """Its time in ms. Raises Failure."""
     output = plain_text(outcome.output)
     log = output.strip()[-_LOG_CHARACTERS:]
     if outcome.status:

@@ -2,6 +2,7 @@
  *
  * Each event is appended to $TUNER_TRACE as a letter, the process's id, a space, a path and a zero byte:
  *   r read   w written   a absent   l listed   x a program or library   d a write that was denied
+ *   c another change: a removal, or a new folder
  *
  * Nothing below $TUNER_PROTECTED may be written, nor anything that a link in $TUNER_COPY leads out to.
  */
@@ -192,7 +193,9 @@ int rename(const char* old, const char* new) { return renameat2(AT_FDCWD, old, A
 int unlinkat(int folder, const char* path, int flags) {
   NEXT(unlinkat);
   int exists = !faccessat(folder, path, F_OK, 0);
-  return !exists || may_write(folder, path, -1) ? next(folder, path, flags) : -1;
+  if (exists && !may_write(folder, path, -1)) return -1;
+  if (exists) note('c', folder, path);
+  return next(folder, path, flags);
 }
 
 int unlink(const char* path) { return unlinkat(AT_FDCWD, path, 0); }
@@ -200,7 +203,9 @@ int unlink(const char* path) { return unlinkat(AT_FDCWD, path, 0); }
 int mkdirat(int folder, const char* path, mode_t mode) {
   NEXT(mkdirat);
   int exists = !faccessat(folder, path, F_OK, 0);
-  return exists || may_write(folder, path, -1) ? next(folder, path, mode) : -1;
+  if (!exists && !may_write(folder, path, -1)) return -1;
+  if (!exists) note('c', folder, path);
+  return next(folder, path, mode);
 }
 
 int mkdir(const char* path, mode_t mode) { return mkdirat(AT_FDCWD, path, mode); }

@@ -19,6 +19,8 @@ class Accesses:
 
     read: set[Path] = field(default_factory=set)
     written: set[Path] = field(default_factory=set)
+    changed: set[Path] = field(default_factory=set)
+    """What it removed, and the folders that it made."""
     absent: set[Path] = field(default_factory=set)
     listed: set[Path] = field(default_factory=set)
     programs: set[Path] = field(default_factory=set)
@@ -80,6 +82,7 @@ class Tracer:
                 sets = {
                     "r": found.read,
                     "w": found.written,
+                    "c": found.changed,
                     "a": found.absent,
                     "l": found.listed,
                     "x": found.programs,

@@ -5,13 +5,12 @@
  *   PID.times  for each launch: its start and end in ns, and the number of its kernel's `kernel` line
  *   PID.data   the copies, one after another
  *
- * With $TUNER_ENOUGH, it ends the whole command once this process has copied back that many bytes.
+ * The command's own process, and none that it starts, exits once it has copied back $TUNER_ENOUGH bytes.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,7 +63,7 @@ static struct timespec copied_at;
 static GraphCopy* graph_copies;
 static int has_launched, has_failed, has_managed;
 static pthread_mutex_t copies_lock = PTHREAD_MUTEX_INITIALIZER, times_lock = PTHREAD_MUTEX_INITIALIZER;
-static __thread int is_own_call;
+static __thread int is_own_call, has_copied_enough;
 
 static void fail(const char* function, int error) {
   if (!has_failed++) dprintf(log_file, "failed %d %s\n", error, function);
@@ -177,6 +176,7 @@ static void keep(Region region) {
     dprintf(log_file, "hashed %zu %llx\n", bytes, (unsigned long long)hash);
   }
   copied_bytes += bytes;
+  has_copied_enough = copied_bytes == enough_bytes;
   has_launched = 0; /* So the log shows whether a kernel follows the last copy. */
   clock_gettime(CLOCK_REALTIME, &copied_at);
 }
@@ -300,12 +300,6 @@ static void finish(void) {
   dprintf(log_file, "end %.3f\n", copied_at.tv_sec + copied_at.tv_nsec / 1e9);
 }
 
-static void end_command(void) {
-  finish();
-  dprintf(log_file, "enough\n");
-  kill(0, SIGKILL);
-}
-
 static void after_call(const char* function, void* const* arguments, int error) {
   int is_launch = strstr(function, "Launch") != NULL;
   if (error && (is_launch || is_kernels_fault(error))) fail(function, error);
@@ -318,7 +312,10 @@ static void after_call(const char* function, void* const* arguments, int error) 
     after_graph_call(function, arguments);
     pthread_mutex_unlock(&copies_lock);
   }
-  if (enough_bytes && copied_bytes == enough_bytes) end_command();
+  if (has_copied_enough) {
+    finish();
+    _exit(0);
+  }
 }
 
 static void on_call(void* unused, int domain, uint32_t number, const ApiCall* call) {
@@ -353,7 +350,10 @@ int InitializeInjection(void) {
   log_file = open_file("log");
   times_file = open_file("times");
   data_file = open_file("data");
-  enough_bytes = strtoull(getenv("TUNER_ENOUGH"), NULL, 10);
+  if (getsid(0) == owner) { /* keeper.py gives the command a session of its own. */
+    dprintf(log_file, "command\n");
+    enough_bytes = strtoull(getenv("TUNER_ENOUGH"), NULL, 10);
+  }
 
   /* PyTorch has loaded a CUPTI of its own, and two would not work side by side. */
   const char* path = getenv("TUNER_CUPTI");

@@ -29,8 +29,9 @@ class Watched:
     results: list[CopiedBack] = field(default_factory=list)
     """One for each process that copied anything, in the order in which they started."""
     has_managed_memory: bool = False
-    done_at: float | None = None
-    """The clock's time of the last copy, if one process alone used the GPU, and no kernel followed."""
+    done_at: float = 0
+    """The clock's time of the last copy, if no kernel followed, and only the command's own process
+    used the GPU."""
 
     @property
     def copied_bytes(self) -> int:
@@ -40,6 +41,9 @@ class Watched:
         return {
             name: np.concatenate(rows) for name, rows in self.launches.items() if re.search(pattern, name)
         }
+
+    def launch_count(self, pattern: str) -> int:
+        return sum(map(len, self.matching(pattern).values()))
 
     def time_ms(self, pattern: str) -> float:
         """How long at least one of these kernels was running. Raises Failure if none was."""
@@ -71,11 +75,6 @@ def watching(folder: Path, scratch: Path, enough_bytes: int = 0) -> dict[str, st
     }
 
 
-def was_ended(folder: Path) -> bool:
-    """Whether the watcher has ended the run, whose exit status then says nothing."""
-    return any(b"\nenough\n" in log.read_bytes() for log in folder.glob("*.log"))
-
-
 def read_watched(folder: Path) -> Watched:
     """Raises Failure if a kernel has failed, or has no time."""
     watched = Watched()
@@ -97,8 +96,9 @@ def read_watched(folder: Path) -> Watched:
             watched.results.append(CopiedBack(log.with_suffix(".data"), tuple(copies)))
         work = [kind for kind, _ in events if kind in ("launched", "copy", "hashed")]
         if work:
-            ends.append(None if work[-1] == "launched" else float(dict(events).get("end", 0)) or None)
-    watched.done_at = ends[0] if len(ends) == 1 else None
+            is_done = ("command", "") in events and work[-1] != "launched"
+            ends.append(float(dict(events).get("end", 0)) if is_done else 0)
+    watched.done_at = ends[0] if len(ends) == 1 else 0
     return watched
 
 

@@ -1,5 +1,6 @@
 """A program makes its own data. Where its kernels are watched, the default's results are the right ones."""
 
+import logging
 import time
 
 from tuner.backends.command.watched import Watched
@@ -13,6 +14,8 @@ from tuner.records.checked_against import DEFAULTS_RESULTS, EXIT_STATUS
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.values import Configuration
 from tuner.system.errors import TunerError
+
+log = logging.getLogger(__name__)
 
 WORTH_SPARING_S = 0.5
 """A program that goes on for so long after its last copy, as for a check on the CPU, is ended there."""
@@ -54,7 +57,12 @@ class ProgramsOwn(Arguments):
         enough_bytes = first.watched.copied_bytes if may_end else 0
         time.sleep(1 - time.time() % 1)  # Programs seed their data with the clock's second.
         right = self._right_results(first.watched, self._record(runner, enough_bytes).watched)
-        return Expected(right, 0 if self.warnings else enough_bytes)
+        if self.warnings or not enough_bytes:
+            return Expected(right)
+        log.info(
+            "runs end at their last copy, which saves %.1f s each; the winner runs to its end", first.spare_s
+        )
+        return Expected(right, enough_bytes)
 
     def _record(self, runner: Runner, enough_bytes: int) -> Recording:
         default = self._problem.first

@@ -98,6 +98,10 @@ class ProgramDevice(LiveDevice):
         if expected and expected.enough_bytes and configuration != self._default:
             super().vet(configuration, best_ms)
 
+    def run_once(self, configuration: Configuration, *, thorough: bool = False) -> Measurement:
+        """A whole run is the most thorough check that there is."""
+        return super().run_once(configuration)
+
     def _timeout_s(self, best_ms: float) -> float:
         usual_s = super()._timeout_s(best_ms)
         return self._options.timeout_s or max(usual_s, PROGRAM_MULTIPLE * self.arguments.whole_run_s)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from tuner.backends.base import Backend
-from tuner.backends.command.running import ProgramRunner, UnpackedProgram
+from tuner.backends.command.running import ProgramRunner
 from tuner.backends.command.watched import Watched
 from tuner.backends.runtime import Launcher, Timer
 from tuner.checking.copied_back import RightResults, require_right
@@ -54,22 +54,32 @@ class ProgramInspector:
     def bound(self, candidate: Candidate, *, whole: bool = False) -> Iterator[Launcher]:
         """The launcher returns the time in ms."""
         assert isinstance(candidate, ProgramCandidate)
-        kernels = candidate.run.kernels
-        with self._runner.unpacked(candidate) as program:
-            yield program.time_ms if kernels is None else partial(self._kernels_ms, program, kernels, whole)
+        if candidate.run.kernels is None:
+            with self._runner.unpacked(candidate) as program:
+                yield program.time_ms
+        else:
+            yield partial(self._kernels_ms, candidate, candidate.run.kernels, whole)
 
-    def _kernels_ms(self, program: UnpackedProgram, kernels: str, whole: bool) -> float:
-        expected = self._expected
-        with tempfile.TemporaryDirectory(dir=self._runner.scratch) as folder:
-            watched = program.watch(Path(folder), 0 if whole else expected.enough_bytes)
-            time_ms = watched.time_ms(kernels)
-            if expected.right:
-                require_right(watched.results, expected.right)
-        if expected.enough_bytes and watched.done_at is None:
-            raise Failure(
-                "launch_error", "it still uses the GPU after the default's last copy, so it has no time"
-            )
-        return time_ms
+    def _kernels_ms(self, candidate: ProgramCandidate, kernels: str, whole: bool) -> float:
+        enough_bytes = self._expected.enough_bytes
+        watched = self._watch(candidate, kernels, 0 if whole else enough_bytes)
+        if whole and enough_bytes and not watched.done_at:
+            timed = self._watch(candidate, kernels, enough_bytes)
+            if timed.launch_count(kernels) != watched.launch_count(kernels):
+                raise Failure("launch_error", "unlike the default, it launches kernels after its last copy")
+        return watched.time_ms(kernels)
+
+    def _watch(self, candidate: ProgramCandidate, kernels: str, enough_bytes: int) -> Watched:
+        """In a new copy each time, so that no run finds what another has left."""
+        with (
+            self._runner.unpacked(candidate) as program,
+            tempfile.TemporaryDirectory(dir=self._runner.scratch) as folder,
+        ):
+            watched = program.watch(Path(folder), enough_bytes)
+            watched.time_ms(kernels)  # That no kernel ran is the better reason.
+            if self._expected.right:
+                require_right(watched.results, self._expected.right)
+        return watched
 
     def before_timing(self, launch: Launcher, evidence: Evidence) -> None:
         return

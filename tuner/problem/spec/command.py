@@ -70,8 +70,9 @@ class ProgramLanguage(Language):
 
 def program_name(run: Sequence[str]) -> str:
     """`bench` for `[python, bench.py]`, `["{build_dir}/bench", 5]` and `[sh, -c, "bench > a.txt"]`."""
-    if len(run) > 2 and run[0] in ("sh", "bash") and run[1] == "-c":
-        run = re.sub(r"\d?[<>]+\s*\S+", "", run[2]).split() or run
+    if len(run) > 2 and PurePosixPath(run[0]).name in ("sh", "bash") and re.fullmatch(r"-\w*c", run[1]):
+        line = re.findall(r"[^\s|&;()]+", re.sub(r"\d?[<>]+\s*\S+|\b\w+=\S*", "", run[2]))
+        run = [word for word in line if word.startswith(("./", "{build_dir}/"))] or line or run
     words = [word for word in run if re.fullmatch(r"[^-\s=][^\s=]*", word)]
     named = [word for word in words if re.search(r"/|\.[A-Za-z]\w*$", word)]
     stem = PurePosixPath(_PLACE.sub("", next(iter(named), run[0]))).stem
