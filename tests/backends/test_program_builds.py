@@ -198,6 +198,12 @@ def test_constants_are_tuned_with_make_which_reuses_what_they_do_not_change(need
     assert log.read_text().count("other.o") == (1 if needs else 4)
 
 
+def test_a_makefile_that_works_only_from_nothing_is_built_so():
+    write_solver(["make"])
+    write({"app/Makefile": "solver: main.o other.o\n\tcc $? -o $@\n%.o: src/%.c\n\tcc -I. -c $<\n"})
+    tune_and_apply()
+
+
 def test_constants_are_tuned_in_a_cmake_folder_that_the_user_has_configured_and_built():
     if not subprocess.run(["sh", "-c", "command -v cmake"], capture_output=True, check=False).stdout:
         pytest.skip("needs CMake")

@@ -69,7 +69,8 @@ def _with_constants(program: CommandProgram, scratch: Path) -> Build:
         _edit(program, place, set().union(*outdated.values()))
         outcome = run_build(program, place, scratch, in_copy=True, earlier=unchanged)
         is_whole = all(sources <= outcome.accesses.sources_of[path] for path, sources in outdated.items())
-        if is_whole or outcome.failure:
+        # Some Makefiles work only from nothing, as one that links `$?` does. So a failure here proves little.
+        if is_whole and not outcome.failure:
             return _packed(program, place, outcome)
     return _from_nothing(program, scratch)
 
