@@ -143,6 +143,27 @@ def test_an_index_beside_a_float_is_not_the_end_of_a_double(index, value, count)
     assert not compared(wanted, got)
 
 
+def test_a_tolerance_lets_floats_differ_by_more_and_the_refusal_suggests_it(program):
+    body = """
+        float x[64]; for (int i = 0; i < 64; i++) x[i] = (i + 1.1f) * (A == 2 ? 1.0005f : A == 3 ? 1.1f : 1);
+        launch("k", 60 / A, 0); copy_back(x, sizeof x);"""
+    spec = Path(program(body))
+    logs = {m.params["A"]: m.log for m in tuner.optimize(spec).measurements if not m.ok}
+    assert "`tolerance`" in logs[2] and "`tolerance`" not in logs[3]
+    spec.write_text(spec.read_text() + "tolerance: {rtol: 0.01}\n")
+    assert statuses(tuner.optimize(spec)) == {1: "ok", 2: "ok", 3: "wrong_result"}
+    spec.write_text(spec.read_text().replace("kernels: .*", ""))
+    assert "no results are compared" in cli("optimize", spec).err
+
+
+@pytest.mark.parametrize(("saved_us", "wanted"), [(1, 1), (100, 2)])
+def test_the_winner_changes_no_constant_that_makes_no_difference(program, saved_us, wanted):
+    body = f'launch("k", 6000 / A - (B == 2) * (A == 1 ? 1 : {saved_us}), 0); int x = 7; copy_back(&x, 4);'
+    spec = Path(program(body, [1, 2], before="#define B 1"))
+    spec.write_text(spec.read_text() + "  B: [1, 2]\n")
+    assert tuner.optimize(spec).best.params == {"A": 2, "B": wanted}
+
+
 def test_kernels_that_overlap_count_once():
     launches = {"a": [np.array([[0, 4_000_000], [9_000_000, 10_000_000]])], "b": [np.array([[1, 5_000_000]])]}
     assert Watched(launches).time_ms(".*") == 6

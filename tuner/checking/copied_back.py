@@ -1,13 +1,14 @@
 """Compares what two runs of a program have copied back from the GPU. A copy is bytes, and has no type."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 
 from tuner.checking.comparison import describe, errors_of, is_right
-from tuner.checking.tolerance import Arithmetic, by_rounding, plain, sample_of, scale_of
+from tuner.checking.tolerance import Arithmetic, by_rounding, overridden, plain, sample_of, scale_of
+from tuner.problem.spec.schema import Tolerance
 from tuner.records.command import CopiedBack, Copy
 from tuner.records.measurement import Failure
 
@@ -15,6 +16,7 @@ ASSUMED_TERMS = 1024
 """Nothing shows how long a program's sums are. This allows FP32 results to differ by about 2e-4."""
 _WIDEST_OCTAVES = 48
 _FEW_VALUES = 16
+_LITTLE = 1e-3
 _STEPS_IN_DOUBT = 1024
 """So many of a double's least steps are within the tolerance even if its low half is a float."""
 _LARGEST_INDEX = 1 << 24
@@ -26,19 +28,22 @@ class RightResults:
     """What one process of the default has copied back, with the numbers of the copies that vary by run."""
 
     copied: CopiedBack
+    tolerance: Tolerance = field(default_factory=Tolerance)
     unsteady: frozenset[int] = frozenset()
 
 
-def steady_part(first: Sequence[CopiedBack], second: Sequence[CopiedBack]) -> list[RightResults] | None:
+def steady_part(
+    first: Sequence[CopiedBack], second: Sequence[CopiedBack], tolerance: Tolerance
+) -> list[RightResults] | None:
     """From two runs of the default. None if they do not even make the same copies."""
-    whole = [RightResults(copied) for copied in first]
+    whole = [RightResults(copied, tolerance) for copied in first]
     try:
         require_right(second, whole)
     except Failure:
         if list(map(_sizes, first)) != list(map(_sizes, second)):
             return None
         return [
-            RightResults(right.copied, frozenset(number for number, _ in _differences(found, right)))
+            replace(right, unsteady=frozenset(number for number, _ in _differences(found, right)))
             for found, right in zip(second, whole, strict=True)
         ]
     return whole
@@ -104,18 +109,18 @@ def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, 
         elif not copy.hashed:
             part = slice(ends[number - 1] - copy.nbytes, ends[number - 1])
             if number not in right.unsteady and not np.array_equal(got[part], wanted[part]):
-                failure = _compared(name, got[part], wanted[part], alike)
+                failure = _compared(name, got[part], wanted[part], right.tolerance, alike)
         if failure and number not in right.unsteady:
             yield number, failure
 
 
 def _compared(
-    name: str, got: np.ndarray, wanted: np.ndarray, alike: Callable[[int], np.ndarray]
+    name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance, alike: Callable[[int], np.ndarray]
 ) -> Failure | None:
     """`alike` gives all of the default's copies of one size."""
     if len(got) != len(wanted):
         return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
-    failure = _compared_as(likely_type(wanted), name, got, wanted)
+    failure = _compared_as(likely_type(wanted), name, got, wanted, tolerance)
     # A double's low half is random bits, so a few doubles may look like floats or integers by chance.
     if failure and len(wanted) % 8 == 0 and len(wanted) <= 8 * _FEW_VALUES:
         in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(alike(len(wanted)))
@@ -125,17 +130,23 @@ def _compared(
     return failure
 
 
-def _compared_as(dtype: np.dtype, name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
+def _compared_as(
+    dtype: np.dtype, name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance
+) -> Failure | None:
     values = wanted.view(dtype)
     expected = plain(values, 0.0, 0.0)
     if dtype.kind == "f":
         scale = scale_of(values, values.shape, None)
         expected = by_rounding(values, dtype, Arithmetic((), ASSUMED_TERMS), scale, scale)
+        if tolerance != Tolerance():
+            expected = overridden(expected, scale, tolerance.rtol, tolerance.atol)
     errors = errors_of(got.view(dtype), expected)
     if is_right(errors, expected):
         return None
     reason, _ = describe(name, got.view(dtype), expected, errors, -1, "the default's")
     log = f"The program copies these {len(wanted):,} bytes back from the GPU. They look like {dtype}."
+    if dtype.kind == "f" and errors.norm < _LITTLE:
+        log += " The error is small. If another order of the sums explains it, give the spec a `tolerance`."
     return Failure("wrong_result", reason, log=log, errors=(errors.largest, errors.norm))
 
 

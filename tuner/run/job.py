@@ -16,6 +16,7 @@ from tuner.run.device import Device
 from tuner.run.energy import leader_by_energy, with_energy
 from tuner.run.options import Options
 from tuner.run.results import cause_of
+from tuner.run.screening import needless
 from tuner.study.record import Record
 
 log = logging.getLogger(__name__)
@@ -120,7 +121,7 @@ class Job:
     @property
     def eligible(self) -> list[Measurement]:
         """Those that may win, if they are valid."""
-        passed_over = set(self.verdict.passed_over)
+        passed_over = {*self.verdict.passed_over, *needless(self.subject, self.current)}
         return [m for m in self.current.values() if m.params not in passed_over]
 
     @property

@@ -10,6 +10,8 @@ from tuner.records.measurement import Measurement
 from tuner.records.values import Configuration, Value, show
 
 VALUES_TRIED = 2
+NO_DIFFERENCE = 0.005
+"""The share by which two runs of one program may differ."""
 
 
 def variations(subject: Subject) -> dict[str, list[Configuration]]:
@@ -46,6 +48,40 @@ def dropped(subject: Subject, measured: Mapping[Configuration, Measurement]) -> 
         if "wrong_result" in statuses and "ok" not in statuses:
             found[name] = default[name]
     return found
+
+
+def plainer(
+    subject: Subject, measured: Mapping[Configuration, Measurement]
+) -> dict[Configuration, Configuration]:
+    """For each that changes a constant which makes no difference by itself: the same without that change."""
+    default = subject.default
+    if not (default in measured and default and measured[default].ok):
+        return {}
+    idle = {
+        name: default[name]
+        for name, varied in variations(subject).items()
+        if varied
+        and all(
+            c in measured and abs(measured[c].cost / measured[default].cost - 1) <= NO_DIFFERENCE
+            for c in varied
+        )
+    }
+    if not idle:
+        return {}
+    plain = {c: Configuration({name: idle.get(name, value) for name, value in c.items()}) for c in measured}
+    legal = subject.space.members(plain.values())
+    return {c: other for c, other in plain.items() if other != c and other in legal}
+
+
+def needless(subject: Subject, measured: Mapping[Configuration, Measurement]) -> set[Configuration]:
+    """Those that a plainer one matches. They must not win, or a patch would change more than it needs."""
+    return {
+        c
+        for c, plain in plainer(subject, measured).items()
+        if plain in measured
+        and measured[plain].ok
+        and measured[plain].cost <= (1 + NO_DIFFERENCE) * measured[c].cost
+    }
 
 
 def without(space: Space, kept: Mapping[str, Value]) -> Space:

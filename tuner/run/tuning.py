@@ -54,6 +54,7 @@ def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
         [job for job in jobs if not job.abandoned and _wanted(job, options)],
         lambda job, turns: _search(job, options, (end - time.monotonic()) / turns, watch),
     )
+    pipeline.run([job for job in jobs if _plainer(job)], lambda job, _: Task(_plainer(job), guest=True))
     guests = _guests(jobs)
     undecided = [job for job in jobs if not job.abandoned and (_unseen(job, guests) or not _settle(job))]
     pipeline.run(
@@ -142,6 +143,13 @@ def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
     return Task(proposals, observe, max_blind, retry=options.retry_failed)
 
 
+def _plainer(job: Job) -> list[Configuration]:
+    """The leaders without the changes that seem to make no difference, where those are not measured yet."""
+    plainer = {} if job.abandoned else screening.plainer(job.subject, job.current)
+    wanted = [plainer[m.params] for m in job.fastest if m.params in plainer] if plainer else []
+    return [configuration for configuration in dict.fromkeys(wanted) if configuration not in job.current]
+
+
 def _guests(jobs: Sequence[Job]) -> list[Configuration]:
     """The workloads' leaders: winners before runners-up, and those that lead often before the others."""
     ranks = zip_longest(*(leaders(job.own, GUESTS_EACH) for job in jobs))
@@ -214,6 +222,8 @@ def _decide(
             winner = with_recorded_energy(winner, finalists, usual)
     else:
         contestants = [m.params for m in finalists], default, baseline
+        for configuration in filter(None, [*contestants[0], default]):
+            device.build(configuration)  # Side by side, if they are not cached.
         with opening as rounds:
             if objective == "time":
                 may_win = any(m.params == default for m in job.eligible)

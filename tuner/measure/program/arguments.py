@@ -77,7 +77,7 @@ class ProgramsOwn(Arguments):
 
     def _right_results(self, first: Watched, second: Watched) -> list[RightResults]:
         """Leaves a warning wherever they are not all that the program computes."""
-        right = steady_part(first.results, second.results) or []
+        right = steady_part(first.results, second.results, self._problem.kernel.spec.tolerance) or []
         unsteady = sum(len(results.unsteady) for results in right)
         copies = sum(len(copied.copies) for copied in first.results)
         if not first.results:

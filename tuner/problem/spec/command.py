@@ -36,7 +36,7 @@ _SHELL_WORDS = {"&&", "||", "|", ">", ">>", "<", "2>", "2>&1"}
 _MS_IN = {"time_us": 1e-3, "time_ms": 1.0, "time_s": 1e3}
 _KERNEL_KEYS = (
     *("kernel", "alternatives", "arguments", "symbols", "tensor_maps", "launch", "defines", "reuse"),
-    *("reference", "check", "tolerance", "baseline", "inputs", "datasets"),
+    *("reference", "check", "baseline", "inputs", "datasets"),
 )
 ANY_NUMBER = "\1"
 """In the spelling of a word, stands for any whole number."""
@@ -84,6 +84,8 @@ def program_variant(spec: Spec, document: Document, languages: Mapping[str, Lang
     for key in _KERNEL_KEYS:
         if key in spec.model_fields_set:
             raise document.error(f"a spec with 'command' has no '{key}': the program does that itself", key)
+    if "tolerance" in spec.model_fields_set and spec.command and spec.command.kernels is None:
+        raise document.error("without command.kernels no results are compared, so it has no use", "tolerance")
     language = languages[spec.kernel.language]
     assert isinstance(language, ProgramLanguage)
     source = language.read_files(document.folder / Path(document.label).name, [], [], [])
