@@ -10,7 +10,7 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import cli
+from support import cli, write_kernel
 
 import tuner
 from tuner.problem.spec.definitions import definitions_in, rewritten
@@ -108,6 +108,16 @@ def test_an_export_and_a_database_below_the_spec_do_not_outdate_it():
     assert best_ms("spec.yaml", cache_dir=".cache") == (10, 0)
 
 
+def test_another_kernels_export_in_that_folder_does_not_outdate_it_either():
+    kernel = write_kernel()
+    write_app()
+    write({"app/spec.yaml": {"parameters": {"B": [1]}, "command": INTO_BUILD_DIR | {"files": ["."]}}})
+    assert best_ms("app/spec.yaml") == (10, 1)
+    assert cli("optimize", kernel, "--export=app/tuned", "--export-format=cpp").status == 0
+    assert cli("export", "app/spec.yaml", "-o", "app/tuned").status == 0
+    assert best_ms("app/spec.yaml") == (10, 0)
+
+
 def test_a_missing_compiler_is_tried_again(monkeypatch):
     write_app()
     write(
@@ -185,6 +195,7 @@ def tune_and_apply():
     assert Path("app/sizes.h").read_bytes() == SIZES.replace("8U", "32U").encode()
     assert Path("app/src/main.c").read_text() == MAIN.replace("unroll = 1", "unroll = 4")
     assert "tune again" in cli("export", "--format=patch", "-o", "again").err
+    assert "tuned holds a patch export, which cannot" in cli("export", "-o", "tuned").err
 
 
 @pytest.mark.parametrize("needs", ["src/%.c", ""], ids=["without headers", "without anything"])

@@ -73,6 +73,17 @@ def test_merging_keeps_a_weight(order):
     assert [entry["weight"] for entry in exported("--storage=a.db")["entries"]] == [1, 100]
 
 
+@pytest.mark.parametrize("order", [("a.db", "b.db"), ("b.db", "a.db")])
+def test_merging_takes_the_weight_that_was_given_last_even_if_it_is_one(order):
+    spec = write_kernel(BODY)
+    earlier, later = order
+    tuner.optimize(spec, workloads=WEIGHTED, storage=earlier)
+    tuner.optimize(spec, workloads=[{"N": 3}, {"N": 4, "weight": 1}], storage=later)
+    tuner.optimize(spec, workloads={"N": [3, 4]}, storage=earlier)
+    assert cli("merge", "b.db", "-o", "a.db").status == 0
+    assert [entry["weight"] for entry in exported("--storage=a.db")["entries"]] == [1, 1]
+
+
 def test_a_short_try_does_not_replace_a_full_study_unless_it_has_tried_its_winner():
     spec = write_kernel(BODY)
     tuner.optimize(spec, workloads={"N": [1, 4]})

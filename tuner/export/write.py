@@ -1,7 +1,8 @@
 """`tuner export`: from a database to a folder."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,8 @@ def export(
     kernel = as_measured(kernel, studies)
     if format == "patch":
         require_constants(kernel)
-    studies = with_current_reads(studies, kernel, required="patch" in formats)
+    with _also_holding(folder, "patch") if format != "patch" else nullcontext():
+        studies = with_current_reads(studies, kernel, required="patch" in formats)
     measured = [study for study in studies if not study.attributes["replayed"]]
     fingerprints = [study.attributes["fingerprint"] for study in measured]
     identity = identity_among(kernel, fingerprints) if kernel else {}
@@ -75,13 +77,8 @@ def export(
     by_format = {format: _files(format, kernel, entries, changes, cache_dir)}
     for other in formats:
         if other != format:
-            try:
+            with _also_holding(folder, other):
                 by_format[other] = _files(other, kernel, entries_with(limits[other]), changes, cache_dir)
-            except InputError as error:
-                raise InputError(
-                    f"{folder} holds a {other} export, which cannot be brought up to date: {error}. "
-                    "Choose another -o"
-                ) from error
     files = {name: data for own in by_format.values() for name, data in own.items()}
     document = manifest.manifest_of(format, kernel, identity, entries, files, folder)
     document["formats"] = {name: sorted(by_format[name]) for name in formats}
@@ -115,6 +112,18 @@ def export_run(
             and study.attributes.get("best")
         ]
     return export(studies, None, format, folder, None, cache_dir)
+
+
+@contextmanager
+def _also_holding(folder: Path, format: str) -> Iterator[None]:
+    """Says so where an error is about a format that the user has not asked for."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(
+            f"{folder} holds a {format} export, which cannot be brought up to date: {error}. "
+            "Choose another -o"
+        ) from error
 
 
 def _files(

@@ -9,7 +9,7 @@ from tuner.problem.subject import CHANGED_READ
 from tuner.records.codecs import winner_from_json
 from tuner.records.objectives import objective_of
 from tuner.records.values import show_all
-from tuner.study.stored import GROUPED_AT, RUN_AT, StoredStudy
+from tuner.study.stored import GROUPED_AT, RUN_AT, WEIGHTED_AT, StoredStudy
 
 
 def identity_of(attributes: Mapping[str, Any]) -> dict[str, str]:
@@ -61,12 +61,13 @@ def _is_short_try(study: StoredStudy, earlier: StoredStudy) -> bool:
     return bool(study.space.members([winner.params]))
 
 
-def last_weights(studies: Sequence[StoredStudy]) -> dict[tuple[str, str], float]:
-    """By kernel and workload. A weight outlives the study that it was given for."""
+def last_weights(studies: Sequence[StoredStudy]) -> dict[tuple[str, str], dict[str, Any]]:
+    """The attributes of a weight, by kernel and workload. It outlives the study that it was given for."""
     weights = {}
     for study in studies:
         about = study.attributes
-        weights[about["kernel"], show_all(about["workload"])] = about.get("weight", 1.0)
+        held = {key: about[key] for key in ("weight", WEIGHTED_AT) if key in about}
+        weights[about["kernel"], show_all(about["workload"])] = held
     return weights
 
 

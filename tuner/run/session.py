@@ -33,7 +33,7 @@ from tuner.search.choose import budget_of
 from tuner.study.database import Database
 from tuner.study.identity import StudyIndex, after_edits, study_name
 from tuner.study.record import Record
-from tuner.study.stored import GROUPED_AT, RUN_AT, StoredStudy, current_studies
+from tuner.study.stored import GROUPED_AT, RUN_AT, WEIGHTED_AT, StoredStudy, current_studies
 from tuner.study.writer import Writer
 from tuner.system.errors import InputError, MachineError
 
@@ -247,8 +247,10 @@ class OpenStudies:
             of_run: dict[str, Any] = {RUN_AT: self._began}
             if self._has_workloads:
                 of_run[GROUPED_AT] = self._began
-            earlier = weights.get((subject.kernel, show_all(subject.workload)), 1.0)
-            of_run["weight"] = earlier if weight is None else weight
+            if weight is None:
+                of_run |= weights.get((subject.kernel, show_all(subject.workload))) or {"weight": 1.0}
+            else:
+                of_run |= {"weight": weight, WEIGHTED_AT: self._began}
             record = Record(database, self._writer, subject, name, stored, of_run, options.measures_anew)
             job = Job(device, record, options, partial(steering.of, device))
             self.jobs.append(job)

@@ -21,6 +21,7 @@ from tuner.study.stored import (
     FORMAT,
     GROUPED_AT,
     RUN_AT,
+    WEIGHTED_AT,
     StoredStudy,
     Trial,
     axes_from_json,
@@ -168,6 +169,12 @@ def _plan(parts: Sequence[_Part], target: Database) -> list[_Destination]:
     return [destination for destination in chain.from_iterable(alike.values()) if destination.parts]
 
 
+def _weighted_when(study: StoredStudy) -> tuple[str, bool, str]:
+    """Sorts by when the weight was given. Where no moment is stored, a weight of 1 was probably not given."""
+    about = study.attributes
+    return about.get(WEIGHTED_AT, ""), about.get("weight", 1.0) != 1, about.get(RUN_AT, "")
+
+
 class _Union:
     """What a destination is to hold."""
 
@@ -189,14 +196,12 @@ class _Union:
             "choices": axes_to_json(self.axes),
             "space": _joint_space([part.study.attributes["space"] for part in parts]),
         }
-        for key in (GROUPED_AT, RUN_AT):
+        for key in (GROUPED_AT, RUN_AT, WEIGHTED_AT):
             moments = [part.study.attributes[key] for part in parts if key in part.study.attributes]
             if moments:
                 self.attributes[key] = max(moments)
-        # A weight of 1 is what a run stores when none is given.
-        for part in sorted(parts, key=lambda part: part.study.attributes.get(RUN_AT, "")):
-            if part.study.attributes.get("weight", 1.0) != 1:
-                self.attributes["weight"] = part.study.attributes["weight"]
+        weighted_last = max((part.study for part in parts), key=_weighted_when)
+        self.attributes["weight"] = weighted_last.attributes.get("weight", 1.0)
         ahead = _contestants(replace(first, attributes=self.attributes).space, self.trials.values())
         holding = [p.study for p in parts if _contestants(p.study.space, p.trials) == ahead]
         self._for_export: dict[str, Any] = {}

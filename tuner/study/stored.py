@@ -25,6 +25,8 @@ FORMAT = 1
 RUN_AT = "run_at"
 GROUPED_AT = "grouped_at"
 """When the last run of a study began, and the last that had other workloads too. They sort as text."""
+WEIGHTED_AT = "weighted_at"
+"""When the last run began that gave the study's workload a weight."""
 
 
 @dataclass(frozen=True)

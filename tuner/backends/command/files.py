@@ -148,7 +148,8 @@ def _exported_to(folder: Path) -> set[Path]:
     if not starts_with(manifest, b'{\n  "tuner_export"'):
         return set()
     with suppress(ValueError, KeyError):
-        return {manifest, *(folder / name for name in json.loads(manifest.read_bytes())["files"])}
+        listed = json.loads(manifest.read_bytes())
+        return {manifest, *(folder / name for name in [*listed["files"], *listed.get("other_files", ())])}
     return {manifest}
 
 
