@@ -126,6 +126,42 @@ def test_one_wrong_value_among_a_few_floats_never_passes_for_a_doubles_rounding(
         assert not compared(wanted, got)
 
 
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_few_doubles_that_look_like_floats_are_never_off_by_much(count):
+    rng = np.random.default_rng(0)
+    cases = rng.uniform(0.1, 100, (150, count))
+    # One double in 128 looks like an index and a float, which must be equal.
+    assert sum(compared(wanted, wanted * (1 + 1e-15)) for wanted in cases) >= 145
+    for wanted in cases:
+        assert not any(compared(wanted, wanted * factor) for factor in (2, 0.25, -1, 1.2, 1.001))
+
+
+@pytest.mark.parametrize("kinds", ["63f4,i4", "63f8,i8"])
+@pytest.mark.parametrize(("count", "found"), [(5, 999), (0, 1), (1, 0), (-1, -2)])
+def test_an_integer_among_floats_must_be_equal(kinds, count, found):
+    wanted, got = (np.array([(np.arange(63) + 1.1, n)], kinds) for n in (count, found))
+    assert not compared(wanted, got)
+
+
+def test_floats_that_fade_into_subnormals_may_round_otherwise():
+    wanted = np.concatenate([np.linspace(1.1, 2.3, 4000), 0.5 ** np.arange(150.0)]).astype("f4")
+    got = wanted.copy()
+    got.view("i4")[-10:] += 1
+    assert compared(wanted, got)
+
+
+def test_a_tolerance_counts_for_a_series_of_single_doubles(program):
+    body = """
+        launch("k", 9, 0);
+        for (int i = 1; i < 200; i++) {
+            double x = i / 7.0 * (A == 2 ? 1 + 1e-7 : A == 3 && i == 22 ? 1.2 : 1);
+            copy_back(&x, 8);
+        }"""
+    spec = Path(program(body))
+    spec.write_text(spec.read_text() + "tolerance: {rtol: 0.01}\n")
+    assert statuses(tuner.optimize(spec)) == {1: "ok", 2: "ok", 3: "wrong_result"}
+
+
 def test_doubles_at_and_near_round_numbers_may_round_otherwise():
     rng = np.random.default_rng(0)
     solution = np.arange(1.0, 201)
@@ -162,6 +198,17 @@ def test_the_winner_changes_no_constant_that_makes_no_difference(program, saved_
     spec = Path(program(body, [1, 2], before="#define B 1"))
     spec.write_text(spec.read_text() + "  B: [1, 2]\n")
     assert tuner.optimize(spec).best.params == {"A": 2, "B": wanted}
+
+
+@pytest.mark.parametrize(("joint_us", "wanted"), [(0, 1), (500, 2)])
+def test_the_first_run_finds_the_plainest_winner_and_the_second_measures_nothing(program, joint_us, wanted):
+    time = f"(A == 1 ? 6000 : 3000 - (B == 2) * {joint_us}) - (B > 1) - (C > 1)"
+    body = f'launch("k", {time}, 0); int x = 7; copy_back(&x, 4);'
+    spec = Path(program(body, range(1, 9), before="#define B 1\n#define C 1"))
+    spec.write_text(spec.read_text() + "  B: [1, 2]\n  C: [1, 2, 3, 4, 5, 6]\n")
+    first, second = (tuner.optimize(spec, trials=20) for _ in range(2))
+    assert (first.best.params["B"], first.best.params["C"]) == (wanted, 1)
+    assert second.best.params == first.best.params and second.results[0].measured_now == 0
 
 
 def test_kernels_that_overlap_count_once():

@@ -120,13 +120,33 @@ def _compared(
     """`alike` gives all of the default's copies of one size."""
     if len(got) != len(wanted):
         return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
-    failure = _compared_as(likely_type(wanted), name, got, wanted, tolerance)
-    # A double's low half is random bits, so a few doubles may look like floats or integers by chance.
-    if failure and len(wanted) % 8 == 0 and len(wanted) <= 8 * _FEW_VALUES:
-        in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(alike(len(wanted)))
-        steps = got.view(np.int64) - wanted.view(np.int64)
-        if (in_a_series or _are_doubles(wanted)) and (abs(steps.astype(float)) <= _STEPS_IN_DOUBT).all():
-            return None
+    dtype = likely_type(wanted)
+    if dtype == np.float64 or len(wanted) % 8 or len(wanted) > 8 * _FEW_VALUES:
+        return _compared_as(dtype, name, got, wanted, tolerance)
+    return _compared_in_doubt(name, got, wanted, tolerance, alike(len(wanted)))
+
+
+def _compared_in_doubt(
+    name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance, series: np.ndarray
+) -> Failure | None:
+    """A double's low half is random bits, so a few doubles may look like floats or integers by chance."""
+    dtype = likely_type(wanted)
+    in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(series)
+    if not (in_a_series or _are_doubles(wanted)):
+        return _compared_as(dtype, name, got, wanted, tolerance)
+    as_doubles = _compared_as(np.dtype(np.float64), name, got, wanted, tolerance)
+    if len(series) > 8 * _FEW_VALUES and likely_type(series) == np.float64:
+        return as_doubles
+    steps = got.view(np.int64) - wanted.view(np.int64)
+    if not as_doubles and (abs(steps.astype(float)) <= _STEPS_IN_DOUBT).all():
+        return None
+    failure = _compared_as(dtype, name, got, wanted, tolerance)
+    if failure or dtype != np.float32:
+        return failure
+    # Each half gets a scale of its own, or random bits that read as a large float would hide any error.
+    for half in (0, 1):
+        found, right = (data.view(dtype)[half::2].copy().view(np.uint8) for data in (got, wanted))
+        failure = failure or _compared_as(dtype, f"{name}[{half}::2]", found, right, tolerance)
     return failure
 
 
@@ -142,12 +162,31 @@ def _compared_as(
             expected = overridden(expected, scale, tolerance.rtol, tolerance.atol)
     errors = errors_of(got.view(dtype), expected)
     if is_right(errors, expected):
-        return None
+        return _compare_integers_among(name, got.view(dtype), values) if dtype.kind == "f" else None
     reason, _ = describe(name, got.view(dtype), expected, errors, -1, "the default's")
     log = f"The program copies these {len(wanted):,} bytes back from the GPU. They look like {dtype}."
     if dtype.kind == "f" and errors.norm < _LITTLE:
-        log += " The error is small. If another order of the sums explains it, give the spec a `tolerance`."
+        log += " The error is small. If another order of the sums explains it, widen the spec's `tolerance`."
     return Failure("wrong_result", reason, log=log, errors=(errors.largest, errors.norm))
+
+
+def _compare_integers_among(name: str, got: np.ndarray, wanted: np.ndarray) -> Failure | None:
+    """A count in a struct of floats reads as a subnormal float or as NaN, which any tolerance would pass."""
+    about = np.finfo(wanted.dtype)
+    found, right = (values.view(f"i{wanted.itemsize}") for values in (got, wanted))
+    limit = 2 << about.nmant
+    are_integers = found != right
+    for words in (found, right):
+        are_integers &= (-limit // 4 < words) & (words < limit)
+    if not are_integers.any():
+        return None
+    sizes = np.abs(wanted)
+    fades_out = ((sizes >= 2 * about.tiny) & (sizes < 2.0**26 * about.tiny)).any()
+    if fades_out:  # Such floats are subnormal by right.
+        return None
+    at = are_integers.argmax()
+    reason = f"{name} differs from the default's: {name}[{at}] = {found[at]} for {right[at]}"
+    return Failure("wrong_result", reason, log="It looks like an integer among floats, so it must be equal.")
 
 
 def likely_type(data: np.ndarray) -> np.dtype:

@@ -1,4 +1,4 @@
-"""Tries each of a program's constants alone, so that one which changes the problem is dropped early."""
+"""Tries each of a program's constants alone: one may change the problem, or make no difference."""
 
 from collections.abc import Mapping
 from math import log
@@ -50,38 +50,56 @@ def dropped(subject: Subject, measured: Mapping[Configuration, Measurement]) -> 
     return found
 
 
-def plainer(
-    subject: Subject, measured: Mapping[Configuration, Measurement]
-) -> dict[Configuration, Configuration]:
-    """For each that changes a constant which makes no difference by itself: the same without that change."""
+def needless(subject: Subject, measured: Mapping[Configuration, Measurement]) -> set[Configuration]:
+    """Those that tie with the fastest but change more constants than another that does. None may win."""
+    tied = _tied(subject, measured)
+    fewest = min((_changes(subject, m.params) for m in tied), default=0)
+    return {m.params for m in tied if _changes(subject, m.params) > fewest}
+
+
+def plainer(subject: Subject, measured: Mapping[Configuration, Measurement]) -> list[Configuration]:
+    """What to measure next: the leader without its changes of constants that make no difference alone.
+
+    First all of those are undone at once, and if that is slower, each by itself.
+    """
     default = subject.default
-    if not (default in measured and default and measured[default].ok):
-        return {}
-    idle = {
-        name: default[name]
+    tied = _tied(subject, measured)
+    if not (tied and default):
+        return []
+    leader = min(tied, key=lambda m: (_changes(subject, m.params), m.cost)).params
+    idle = [
+        name
         for name, varied in variations(subject).items()
         if varied
-        and all(
-            c in measured and abs(measured[c].cost / measured[default].cost - 1) <= NO_DIFFERENCE
-            for c in varied
-        )
-    }
-    if not idle:
-        return {}
-    plain = {c: Configuration({name: idle.get(name, value) for name, value in c.items()}) for c in measured}
-    legal = subject.space.members(plain.values())
-    return {c: other for c, other in plain.items() if other != c and other in legal}
+        and name in leader
+        and all(c in measured and _is_level(measured[c], measured[default]) for c in varied)
+    ]
+
+    def untried(undone: list[list[str]]) -> list[Configuration]:
+        plain = [Configuration({**leader, **{name: default[name] for name in names}}) for names in undone]
+        return [c for c in plain if c not in measured and c in subject.space]
+
+    return untried([idle]) or untried([[name] for name in idle])
 
 
-def needless(subject: Subject, measured: Mapping[Configuration, Measurement]) -> set[Configuration]:
-    """Those that a plainer one matches. They must not win, or a patch would change more than it needs."""
-    return {
-        c
-        for c, plain in plainer(subject, measured).items()
-        if plain in measured
-        and measured[plain].ok
-        and measured[plain].cost <= (1 + NO_DIFFERENCE) * measured[c].cost
-    }
+def _tied(subject: Subject, measured: Mapping[Configuration, Measurement]) -> list[Measurement]:
+    """A program's fastest configuration, and those that are level with it."""
+    default = subject.default
+    if not (subject.is_screened and default in measured and default and measured[default].ok):
+        return []
+    if subject.objective != "time":
+        return []
+    fastest = min(measured.values(), key=lambda m: m.cost)
+    return [m for m in measured.values() if _is_level(m, fastest)]
+
+
+def _is_level(measurement: Measurement, other: Measurement) -> bool:
+    return measurement.ok and abs(measurement.cost / other.cost - 1) <= NO_DIFFERENCE
+
+
+def _changes(subject: Subject, configuration: Configuration) -> int:
+    default = subject.default or Configuration({})
+    return sum(value != default.get(name) for name, value in configuration.items())
 
 
 def without(space: Space, kept: Mapping[str, Value]) -> Space:

@@ -54,7 +54,8 @@ def tune(jobs: Sequence[Job], options: Options, watch: Watcher) -> None:
         [job for job in jobs if not job.abandoned and _wanted(job, options)],
         lambda job, turns: _search(job, options, (end - time.monotonic()) / turns, watch),
     )
-    pipeline.run([job for job in jobs if _plainer(job)], lambda job, _: Task(_plainer(job), guest=True))
+    if len(jobs) == 1:
+        _undo_idle_changes(jobs[0], end)
     guests = _guests(jobs)
     undecided = [job for job in jobs if not job.abandoned and (_unseen(job, guests) or not _settle(job))]
     pipeline.run(
@@ -143,11 +144,14 @@ def _search(job: Job, options: Options, share_s: float, watch: Watcher) -> Task:
     return Task(proposals, observe, max_blind, retry=options.retry_failed)
 
 
-def _plainer(job: Job) -> list[Configuration]:
-    """The leaders without the changes that seem to make no difference, where those are not measured yet."""
-    plainer = {} if job.abandoned else screening.plainer(job.subject, job.current)
-    wanted = [plainer[m.params] for m in job.fastest if m.params in plainer] if plainer else []
-    return [configuration for configuration in dict.fromkeys(wanted) if configuration not in job.current]
+def _undo_idle_changes(job: Job, end: float) -> None:
+    """Tries the leader with fewer changes, so that a patch holds only those that it needs."""
+
+    def task(job: Job, _: int) -> Task:
+        return Task(screening.plainer(job.subject, job.current), guest=True)
+
+    while not job.abandoned and time.monotonic() < end and screening.plainer(job.subject, job.current):
+        pipeline.run([job], task)
 
 
 def _guests(jobs: Sequence[Job]) -> list[Configuration]:
