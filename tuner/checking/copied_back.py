@@ -157,9 +157,8 @@ def _compared_as(
     expected = plain(values, 0.0, 0.0)
     if dtype.kind == "f":
         scale = scale_of(values, values.shape, None)
-        expected = by_rounding(values, dtype, Arithmetic((), ASSUMED_TERMS), scale, scale)
-        if tolerance != Tolerance():
-            expected = overridden(expected, scale, tolerance.rtol, tolerance.atol)
+        usual = by_rounding(values, dtype, Arithmetic((), ASSUMED_TERMS), scale, scale)
+        expected = overridden(usual, scale, tolerance.rtol, tolerance.atol)
     errors = errors_of(got.view(dtype), expected)
     if is_right(errors, expected):
         return _compare_integers_among(name, got.view(dtype), values) if dtype.kind == "f" else None

@@ -2,7 +2,7 @@
 its shape and the arithmetic behind it are all observed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -86,9 +86,7 @@ class RightValues:
             response = None
         scale = tolerance.scale_of(made, self.values.shape or (1,), response)
         usual = tolerance.by_rounding(values, dtype, self._arithmetic(), scale, scale, is_update)
-        if self.rtol is None and self.atol is None:
-            return usual
-        return replace(tolerance.overridden(usual, scale, self.rtol, self.atol), values=values)
+        return tolerance.overridden(usual, scale, self.rtol, self.atol)
 
 
 def _change(after: np.ndarray, before: np.ndarray) -> np.ndarray:

@@ -228,7 +228,9 @@ def carried_over(given: Expected, values: np.ndarray, scale: Scale, timed: Scale
 
 
 def overridden(usual: Expected, scale: Scale, rtol: float | None, atol: float | None) -> Expected:
-    """The user's own tolerance, on the user's own data. A missing `atol` follows the results' size."""
+    """The user's tolerance, if any, on the user's own data. A missing `atol` follows the results' size."""
+    if rtol is None and atol is None:
+        return usual
     rtol = usual.rtol if rtol is None else rtol
     rows = np.zeros(len(scale.rows))
     if atol is None:

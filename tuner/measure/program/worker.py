@@ -62,24 +62,24 @@ class ProgramInspector:
 
     def _kernels_ms(self, candidate: ProgramCandidate, kernels: str, whole: bool) -> float:
         enough_bytes = self._expected.enough_bytes
-        watched = self._watch(candidate, kernels, 0 if whole else enough_bytes)
+        watched, time_ms = self._watch(candidate, kernels, 0 if whole else enough_bytes)
         if whole and enough_bytes and not watched.done_at:
-            timed = self._watch(candidate, kernels, enough_bytes)
+            timed, _ = self._watch(candidate, kernels, enough_bytes)
             if timed.launch_count(kernels) != watched.launch_count(kernels):
                 raise Failure("launch_error", "unlike the default, it launches kernels after its last copy")
-        return watched.time_ms(kernels)
+        return time_ms
 
-    def _watch(self, candidate: ProgramCandidate, kernels: str, enough_bytes: int) -> Watched:
+    def _watch(self, candidate: ProgramCandidate, kernels: str, enough_bytes: int) -> tuple[Watched, float]:
         """In a new copy each time, so that no run finds what another has left."""
         with (
             self._runner.unpacked(candidate) as program,
             tempfile.TemporaryDirectory(dir=self._runner.scratch) as folder,
         ):
             watched = program.watch(Path(folder), enough_bytes)
-            watched.time_ms(kernels)  # That no kernel ran is the better reason.
+            time_ms = watched.time_ms(kernels)  # That no kernel ran is the better reason.
             if self._expected.right:
                 require_right(watched.results, self._expected.right)
-        return watched
+        return watched, time_ms
 
     def before_timing(self, launch: Launcher, evidence: Evidence) -> None:
         return

@@ -195,8 +195,6 @@ class SharedInspector(Inspector):
             response = None
         scale = tolerance.scale_from(energies, response, count_of(buffer), has_rows)
         usual = self._by_rounding(buffer, rounding, scale)
-        if self._dataset.rtol is None and self._dataset.atol is None:
-            return usual
         return tolerance.overridden(usual, scale, self._dataset.rtol, self._dataset.atol)
 
     def _by_rounding(self, buffer: Buffer, rounding: float, scale: tolerance.Scale) -> Expected:
