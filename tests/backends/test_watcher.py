@@ -143,6 +143,26 @@ def test_an_integer_among_floats_must_be_equal(kinds, count, found):
     assert not compared(wanted, got)
 
 
+@pytest.mark.parametrize(
+    ("kernels", "tolerance", "status"),
+    [
+        (["_Z3sumPKhPii"], "", "wrong_result"),
+        (["_Z3sumIjEvPK5uint4PT_m", "_Z5clearPj"], "", "wrong_result"),
+        (["_Z3sumPKhPii"], "tolerance: {rtol: 0.001}", "ok"),
+        (["_Z3sumPKiPf"], "", "ok"),
+        (["_Z3sumPKiPh"], "", "ok"),
+        (["_Z3sumPiP6Totals"], "", "ok"),
+        (["_Z5countPi", "sum"], "", "ok"),
+    ],
+)
+def test_a_large_sum_must_be_equal_where_the_kernels_take_only_integers(program, kernels, tolerance, status):
+    """Its bytes are those of the float 1.0, give or take a rounding."""
+    launches = "".join(f'launch("{kernel}", 9, 0);' for kernel in kernels)
+    spec = Path(program(f"{launches} int sum = 1065353217 + A; copy_back(&sum, 4);", [1, 2]))
+    spec.write_text(spec.read_text() + tolerance)
+    assert statuses(tuner.optimize(spec)) == {1: "ok", 2: status}
+
+
 def test_floats_that_fade_into_subnormals_may_round_otherwise():
     wanted = np.concatenate([np.linspace(1.1, 2.3, 4000), 0.5 ** np.arange(150.0)]).astype("f4")
     got = wanted.copy()
@@ -198,6 +218,8 @@ def test_the_winner_changes_no_constant_that_makes_no_difference(program, saved_
     spec = Path(program(body, [1, 2], before="#define B 1"))
     spec.write_text(spec.read_text() + "  B: [1, 2]\n")
     assert tuner.optimize(spec).best.params == {"A": 2, "B": wanted}
+    assert cli("report").status == 0
+    assert ("the fewest constants wins" in Path("report.html").read_text()) == (wanted == 1)
 
 
 @pytest.mark.parametrize(("joint_us", "wanted"), [(0, 1), (500, 2)])

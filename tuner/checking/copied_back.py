@@ -1,5 +1,6 @@
 """Compares what two runs of a program have copied back from the GPU. A copy is bytes, and has no type."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -20,6 +21,7 @@ _LITTLE = 1e-3
 _STEPS_IN_DOUBT = 1024
 """So many of a double's least steps are within the tolerance even if its low half is a float."""
 _LARGEST_INDEX = 1 << 24
+_INTEGER_WORD = re.compile(r"(un)?signed|u?(char|short|int|long|longlong)[1-4]?|bool|const|volatile")
 _ANOTHER_PROBLEM = "A constant that changes the problem's size cannot be tuned."
 
 
@@ -94,6 +96,7 @@ def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, 
     wanted = _bytes_of(right.copied)
     hashes = iter([copy for copy in found.copies if copy.hashed])
     ends = np.cumsum([0 if copy.hashed else copy.nbytes for copy in copies])
+    are_integers = right.tolerance == Tolerance() and _take_only_integers(right.copied.kernels)
 
     @cache
     def alike(nbytes: int) -> np.ndarray:
@@ -109,18 +112,36 @@ def _differences(found: CopiedBack, right: RightResults) -> Iterator[tuple[int, 
         elif not copy.hashed:
             part = slice(ends[number - 1] - copy.nbytes, ends[number - 1])
             if number not in right.unsteady and not np.array_equal(got[part], wanted[part]):
-                failure = _compared(name, got[part], wanted[part], right.tolerance, alike)
+                failure = _compared(name, got[part], wanted[part], right.tolerance, alike, are_integers)
         if failure and number not in right.unsteady:
             yield number, failure
 
 
+def _take_only_integers(kernels: Sequence[str]) -> bool:
+    """Then their results are integers, though a large one looks like a float.
+
+    An `extern "C"` kernel shows no parameters, and an array of bytes may hold anything.
+    """
+    lists = [re.search(r"\(([^()]*)\)$", kernel) for kernel in kernels]
+    parameters = " ".join(found[1] if found else "unknown" for found in lists)
+    has_array = re.search(r"(int|long)[1-4]?\*", parameters)
+    return bool(has_array) and all(map(_INTEGER_WORD.fullmatch, re.findall(r"\w+", parameters)))
+
+
 def _compared(
-    name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance, alike: Callable[[int], np.ndarray]
+    name: str,
+    got: np.ndarray,
+    wanted: np.ndarray,
+    tolerance: Tolerance,
+    alike: Callable[[int], np.ndarray],
+    are_integers: bool,
 ) -> Failure | None:
     """`alike` gives all of the default's copies of one size."""
     if len(got) != len(wanted):
         return Failure("wrong_result", f"{name} has another size than the default's", log=_ANOTHER_PROBLEM)
     dtype = likely_type(wanted)
+    if are_integers:
+        return _compared_as(np.dtype(f"i{dtype.itemsize}"), name, got, wanted, tolerance)
     if dtype == np.float64 or len(wanted) % 8 or len(wanted) > 8 * _FEW_VALUES:
         return _compared_as(dtype, name, got, wanted, tolerance)
     return _compared_in_doubt(name, got, wanted, tolerance, alike(len(wanted)))

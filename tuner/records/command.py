@@ -61,6 +61,8 @@ class CopiedBack:
 
     path: Path
     copies: tuple[Copy, ...]
+    kernels: tuple[str, ...] = ()
+    """The signatures of those that it has run."""
 
 
 def command_key(build: Build, run: Run) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from tuner.records.checked_against import doubt_about
+from tuner.records.command import TOOLCHAIN
 from tuner.report import markup
 from tuner.report.columns import Columns
 from tuner.report.markup import Html, tag
@@ -67,13 +68,16 @@ def _search_time(study: Columns) -> Iterator[str]:
     behind = ""
     if by_time and ahead:
         behind = f", behind {ahead:,} {'others' if ahead > 1 else 'other'}"
+    plainest = ""
+    if behind and study.result.attributes["toolchain"].startswith(TOOLCHAIN):
+        plainest = " Of configurations that tie, the one that changes the fewest constants wins."
     decides = "decides the winner, and " if by_time else ""
     yield tag(
         "p",
         f"The search timed it at {show_time(searched_ms)}{behind}. "
         "The table and the charts show the search's times, each taken at its own moment. Clocks "
         "drift and the lowest of many times is partly luck, so the leaders were timed again, taking turns. "
-        f"That confirmed time {decides}is the one to quote.",
+        f"That confirmed time {decides}is the one to quote.{plainest}",
     )
 
 

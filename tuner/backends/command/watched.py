@@ -84,16 +84,15 @@ def read_watched(folder: Path) -> Watched:
         _require_success(dict(events), folder)
         watched.has_managed_memory |= ("managed", "") in events
         rows = np.fromfile(log.with_suffix(".times"), np.int64).reshape(-1, 3)
-        for number, name in enumerate(detail for kind, detail in events if kind == "kernel"):
+        kernels = tuple(demangled(detail) for kind, detail in events if kind == "kernel")
+        for number, name in enumerate(kernels):
             own = rows[rows[:, 2] == number, :2]
             if not (own[:, 0].all() and (own[:, 1] > own[:, 0]).all()):
-                raise Failure(
-                    "launch_error", f"the kernel {demangled(name):.200} never finished, so it has no time"
-                )
-            watched.launches.setdefault(demangled(name), []).append(own)
+                raise Failure("launch_error", f"the kernel {name:.200} never finished, so it has no time")
+            watched.launches.setdefault(name, []).append(own)
         copies = [_copy_of(detail) for kind, detail in events if kind in ("copy", "hashed")]
         if copies:
-            watched.results.append(CopiedBack(log.with_suffix(".data"), tuple(copies)))
+            watched.results.append(CopiedBack(log.with_suffix(".data"), tuple(copies), kernels))
         work = [kind for kind, _ in events if kind in ("launched", "copy", "hashed")]
         if work:
             is_done = ("command", "") in events and work[-1] != "launched"
