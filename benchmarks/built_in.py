@@ -2,10 +2,9 @@
 
 python -m benchmarks.built_in NAME [DATABASE]
 
-NAME is histogram, batched_gemm, batched_lu, batched_qr or mx_matmul. Two more sets write no recording:
-`mx_sizes` is mx_matmul on one layer, for M from 1 to 2,048, and `gemm_doubles` is batched_gemm in double
-precision from N = 25. With a database, it uses the usual cache of builds, and a run that was interrupted
-goes on. It then has no figure for its time.
+NAME is histogram, batched_gemm, batched_lu, batched_qr or mx_matmul. `mx_sizes` is mx_matmul on one layer,
+for M from 1 to 2,048, and writes no recording. With a database, it uses the usual cache of builds, and a run
+that was interrupted goes on. It then has no figure for its time.
 """
 
 import sys
@@ -44,10 +43,7 @@ FLAGS = {
         for format in ("mxfp4", "mxfp8")
         for m in (1, 8, 16, 32, 64, 128, 256, 512, 2048)
     ],
-    "gemm_doubles": ["--l2=cold"]
-    + [f"--shape=N={n},DTYPE={dtype}" for n in range(25, 33) for dtype in ("float64", "complex128")],
 }
-KERNEL_OF_SET = {"mx_sizes": "mx_matmul", "gemm_doubles": "batched_gemm"}
 
 
 def row_of(study: StudyResult) -> dict[str, Any]:
@@ -104,7 +100,7 @@ def figures(studies: Sequence[StudyResult]) -> dict[str, Any]:
 
 
 def main(name: str, database: str | None = None) -> None:
-    kernel = KERNEL_OF_SET.get(name, name)
+    kernel = "mx_matmul" if name == "mx_sizes" else name
     with tempfile.TemporaryDirectory() as scratch:
         storage = database or f"{scratch}/tuner.db"
         places = ["--storage", storage, "--export", f"{scratch}/table"]

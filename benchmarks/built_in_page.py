@@ -17,7 +17,6 @@ from benchmarks.page import DOCS, fill, read
 LAYOUTS = {
     "histogram": ("DATA", ["DTYPE", "CHANNELS"]),
     "batched_gemm": ("DTYPE", ["N"]),
-    "gemm_doubles": ("DTYPE", ["N"]),
     "batched_lu": ("DTYPE", ["N"]),
     "batched_qr": ("DTYPE", ["N"]),
     "mx_sizes": ("FORMAT", ["M"]),
@@ -65,5 +64,5 @@ def plot(name: str) -> None:
 
 if __name__ == "__main__":
     fill(DOCS / "kernels.md", table)
-    for name in LAYOUTS.keys() - {"gemm_doubles"}:
+    for name in LAYOUTS:
         plot(name)
