@@ -298,12 +298,32 @@ def test_a_phone_shows_each_winner_of_a_measured_study_by_energy(open_report, mo
         assert page.locator(f"#trials td.{name}").first.bounding_box()["x"] >= 0
 
 
-def test_studies_that_a_gpu_measured_show_their_failures(open_report):
+def restore(dump):
     Path(DATABASE).parent.mkdir()
     with closing(sqlite3.connect(DATABASE)) as database:
-        database.executescript((ROOT / "tests/fixtures/gpu_study_format_1/study.sql").read_text())
+        database.executescript((ROOT / "tests/fixtures" / dump).read_text())
+
+
+def test_studies_that_a_gpu_measured_show_their_failures(open_report):
+    restore("gpu_study_format_1/study.sql")
     page = open_report(**PHONE)
     assert "H200" in page.inner_text("#overview h1") and "REPLAYED" not in page.inner_text("#overview")
     page.click(".winners a >> nth=0")
     page.wait_for_selector("#trials tr.winner")
     assert "(confirmed)" in page.inner_text("#verdict") and "wrong_result" in page.inner_text("#failures")
+
+
+@pytest.mark.parametrize("device", [{}, PHONE])
+def test_a_gpus_studies_by_time_and_by_energy_show_their_baseline_and_failures(open_report, device):
+    restore("gpu_study_with_baseline.sql")
+    page = open_report(**device)
+    assert "0.98×\nthe speed of cuMemcpy, on average" in page.inner_text("#overview .tiles")
+    choose(page, "copy-100000-H100-80GB-HBM3-faa4ca09")
+    assert "0.90× the speed of cuMemcpy (1.18 µs)" in page.inner_text("#verdict")
+    failures = page.inner_text("#failures")
+    assert "2 × wrong_result" in failures and "too few threads for so many items" in failures
+    choose(page, "copy-20000000-H100-80GB-HBM3-e696c209")
+    verdict = page.inner_text("#verdict")
+    assert "BLOCK=256 ITEMS=8" in verdict and "7.9% less than cuMemcpy (32.66 mJ)" in verdict
+    assert page.locator("#energy").is_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
