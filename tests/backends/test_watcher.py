@@ -271,6 +271,18 @@ def test_children_are_watched_in_any_order_however_they_end(program):
     assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "ok", 3: "wrong_result"}
 
 
+def test_results_that_round_otherwise_in_each_run_get_a_tolerance_that_serves(program):
+    body = """
+        double x[64], noise = 1 + 1e-9 * (time(0) % 100);
+        for (int i = 0; i < 64; i++) x[i] = (i + 1) / 7.0 * noise * (A == 3 ? 1.001 : 1);
+        launch("k", 60 / A, 0); copy_back(x, sizeof x);"""
+    spec = Path(program(body))
+    ran = cli("optimize", spec)
+    assert ran.status == 1 and "`tolerance: {rtol: 1.0e-06}`" in ran.err
+    spec.write_text(spec.read_text() + "tolerance: {rtol: 1.0e-06}\n")
+    assert statuses(tuner.optimize(spec)) == {1: "ok", 2: "ok", 3: "wrong_result"}
+
+
 def test_a_run_without_kernel_time_fails_though_it_exits_with_0(program):
     body = 'int x = 1; if (A != 2) launch("k", A == 3 ? 0 : 5, 0); copy_back(&x, 4);'
     assert statuses(tuner.optimize(program(body))) == {1: "ok", 2: "launch_error", 3: "launch_error"}

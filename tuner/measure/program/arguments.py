@@ -10,6 +10,7 @@ from tuner.measure.arguments import Arguments, Runner
 from tuner.measure.program.worker import Expected, Recording
 from tuner.measure.supervision import FIRST_PROGRAM_S
 from tuner.problem.spec.problem import ProgramProblem
+from tuner.problem.spec.schema import Tolerance
 from tuner.records.checked_against import DEFAULTS_RESULTS, EXIT_STATUS
 from tuner.records.measurement import Failure, Measurement
 from tuner.records.values import Configuration
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 WORTH_SPARING_S = 0.5
 """A program that goes on for so long after its last copy, as for a check on the CPU, is ended there."""
+USUAL_RTOLS = 1e-6, 1e-4, 1e-2
 
 _IF_IT_CHECKS = (
     "so a wrong configuration could win. If the program checks its own results, and ends with a status other "
@@ -82,6 +84,11 @@ class ProgramsOwn(Arguments):
         copies = sum(len(copied.copies) for copied in first.results)
         if not first.results:
             self._doubt("the program copies nothing back from the GPU")
+        elif unsteady and not self._section.checks_itself and (rtol := _settling_rtol(first, second)):
+            raise TunerError(
+                "the program's results differ a little from run to run, as atomic sums of floats do. "
+                f"Its two runs agree if the spec says `tolerance: {{rtol: {rtol:.1e}}}`"
+            )
         elif not right or unsteady == copies:
             self._doubt("the program's results differ from run to run, as when the clock seeds its data")
             return []
@@ -97,3 +104,12 @@ class ProgramsOwn(Arguments):
         if not self._section.checks_itself:
             raise TunerError(f"{cause}, {_IF_IT_CHECKS}")
         self.warnings = (f"{cause}, so the winner rests on the program's own check",)
+
+
+def _settling_rtol(first: Watched, second: Watched) -> float | None:
+    """The first of a few usual tolerances under which two runs have the same results."""
+    for rtol in USUAL_RTOLS:
+        right = steady_part(first.results, second.results, Tolerance(rtol=rtol))
+        if right and not any(results.unsteady for results in right):
+            return rtol
+    return None
