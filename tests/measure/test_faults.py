@@ -48,11 +48,14 @@ def test_each_fault_gets_its_status_and_leaves_the_next_configuration_clean(lang
     assert trials[ran.first["best"]["params"]["A"]]["status"] == "ok"
 
 
-def test_no_process_is_left_after_a_hang_and_a_crash(language):
+@pytest.mark.parametrize(
+    ("fault", "timeout_s", "status"), [("spin_us(5000000)", 1, "timeout"), ("ABORT()", None, "crash")]
+)
+def test_no_process_is_left_after_a_hang_or_a_crash(language, fault, timeout_s, status):
     before = set(psutil.Process().children(recursive=True))
-    spec = write_kernel(f"if (A == 2) spin_us(5000000); if (A == 3) ABORT(); {DOUBLING}", language)
-    result = tuner.optimize(spec, timeout_s=1)
-    assert statuses(result) == {1: "ok", 2: "timeout", 3: "crash", 4: "ok"}
+    spec = write_kernel(f"if (A == 2) {fault}; {DOUBLING}", language)
+    result = tuner.optimize(spec, timeout_s=timeout_s)
+    assert statuses(result) == {1: "ok", 2: status, 3: "ok", 4: "ok"}
     assert set(psutil.Process().children(recursive=True)) == before
 
 

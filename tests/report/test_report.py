@@ -317,6 +317,7 @@ def test_studies_that_a_gpu_measured_show_their_failures(open_report):
 def test_a_gpus_studies_by_time_and_by_energy_show_their_baseline_and_failures(open_report, device):
     restore("gpu_study_with_baseline.sql")
     page = open_report(**device)
+    choose(page, "copy by time: 2 workloads")
     assert "0.98×\nthe speed of cuMemcpy, on average" in page.inner_text("#overview .tiles")
     choose(page, "copy-100000-H100-80GB-HBM3-faa4ca09")
     assert "0.90× the speed of cuMemcpy (1.18 µs)" in page.inner_text("#verdict")
