@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
@@ -173,3 +174,10 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < end, "waited in vain"
         time.sleep(0.05)
+
+
+def restore(dump, database="old.db"):
+    """Makes a database from a file of SQL in tests/fixtures."""
+    Path(database).parent.mkdir(exist_ok=True)
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        connection.executescript((ROOT / "tests/fixtures" / dump).read_text())

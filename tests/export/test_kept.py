@@ -1,7 +1,6 @@
 """A study keeps its sources and its finalists' cubins, and so exports after both have moved on."""
 
 import json
-import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,7 +9,7 @@ import pytest
 import yaml
 from pretend import pretend_tuned
 from python_kernels import write
-from support import DATABASE, ROOT, cli, write_kernel
+from support import DATABASE, cli, restore, write_kernel
 
 import tuner
 from tuner.backends.registry import BACKENDS, load_kernel
@@ -108,9 +107,8 @@ def test_a_snapshot_has_all_of_a_built_in_kernel(name):
 
 @pytest.fixture
 def stored():
-    shutil.copy(ROOT / "tests/fixtures/study_with_kept_files.sql", "study.sql")
+    restore("study_with_kept_files.sql")
     with closing(sqlite3.connect("old.db")) as database:
-        database.executescript(Path("study.sql").read_text())
         yield database
 
 

@@ -2,14 +2,12 @@
 
 import re
 import shlex
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 from made_up_energy import DRAWING
-from support import DATABASE, DOUBLING, ROOT, bowl, cli, write_kernel, write_table
+from support import DATABASE, DOUBLING, bowl, cli, restore, write_kernel, write_table
 
 import tuner
 
@@ -298,14 +296,8 @@ def test_a_phone_shows_each_winner_of_a_measured_study_by_energy(open_report, mo
         assert page.locator(f"#trials td.{name}").first.bounding_box()["x"] >= 0
 
 
-def restore(dump):
-    Path(DATABASE).parent.mkdir()
-    with closing(sqlite3.connect(DATABASE)) as database:
-        database.executescript((ROOT / "tests/fixtures" / dump).read_text())
-
-
 def test_studies_that_a_gpu_measured_show_their_failures(open_report):
-    restore("gpu_study_format_1/study.sql")
+    restore("gpu_study_format_1/study.sql", DATABASE)
     page = open_report(**PHONE)
     assert "H200" in page.inner_text("#overview h1") and "REPLAYED" not in page.inner_text("#overview")
     page.click(".winners a >> nth=0")
@@ -315,7 +307,7 @@ def test_studies_that_a_gpu_measured_show_their_failures(open_report):
 
 @pytest.mark.parametrize("device", [{}, PHONE])
 def test_a_gpus_studies_by_time_and_by_energy_show_their_baseline_and_failures(open_report, device):
-    restore("gpu_study_with_baseline.sql")
+    restore("gpu_study_with_baseline.sql", DATABASE)
     page = open_report(**device)
     choose(page, "copy by time: 2 workloads")
     assert "0.98×\nthe speed of cuMemcpy, on average" in page.inner_text("#overview .tiles")

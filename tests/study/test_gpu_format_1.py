@@ -2,12 +2,10 @@
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import ROOT, cli
+from support import ROOT, cli, restore
 
 from tuner.backends.gpu.cubin import read_functions
 from tuner.backends.registry import BACKENDS, problems_without_device
@@ -24,8 +22,7 @@ WINNERS = {"gain-1000-H200-05539a3e": {"ROWS": 4}, "gain-65536-H200-4ffe41b5": {
 @pytest.fixture(autouse=True)
 def project(in_empty_folder):
     shutil.copytree(FIXTURE, ".", dirs_exist_ok=True)
-    with closing(sqlite3.connect("old.db")) as database:
-        database.executescript(Path("study.sql").read_text())
+    restore("gpu_study_format_1/study.sql")
 
 
 def cache_with_the_measured_builds():

@@ -16,6 +16,7 @@ from support import (
     bowl,
     cli,
     finish,
+    restore,
     start,
     statuses,
     wait_for,
@@ -225,8 +226,7 @@ def test_reading_creates_no_database_and_a_password_is_never_shown():
 
 
 def load_fixture():
-    with closing(sqlite3.connect("old.db")) as database:
-        database.executescript((ROOT / "tests/fixtures/study_format_1.sql").read_text())
+    restore("study_format_1.sql")
 
 
 def cut_to(old, new):
