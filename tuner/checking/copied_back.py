@@ -144,14 +144,13 @@ def _compared(
         return _compared_as(np.dtype(f"i{dtype.itemsize}"), name, got, wanted, tolerance)
     if dtype == np.float64 or len(wanted) % 8 or len(wanted) > 8 * _FEW_VALUES:
         return _compared_as(dtype, name, got, wanted, tolerance)
-    return _compared_in_doubt(name, got, wanted, tolerance, alike(len(wanted)))
+    return _compared_in_doubt(dtype, name, got, wanted, tolerance, alike(len(wanted)))
 
 
 def _compared_in_doubt(
-    name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance, series: np.ndarray
+    dtype: np.dtype, name: str, got: np.ndarray, wanted: np.ndarray, tolerance: Tolerance, series: np.ndarray
 ) -> Failure | None:
     """A double's low half is random bits, so a few doubles may look like floats or integers by chance."""
-    dtype = likely_type(wanted)
     in_a_series = _are_numbers(wanted.view(np.float64)) and _are_doubles(series)
     if not (in_a_series or _are_doubles(wanted)):
         return _compared_as(dtype, name, got, wanted, tolerance)
